@@ -1,0 +1,41 @@
+#include "frames.h"
+
+#include "memory.h"
+
+/* Memory that was never used is left untouched, so that it costs the host nothing. */
+static uintptr_t untouched;
+static void **returned;
+static size_t free_count;
+
+void frames_init(uintptr_t start, uintptr_t end)
+{
+    untouched = start;
+    free_count = (end - start) / UNIBPF_PAGE;
+}
+
+size_t frames_free(void)
+{
+    return free_count;
+}
+
+void *frames_take(void)
+{
+    void *frame = (void *)returned;
+    if (!free_count)
+        return NULL;
+    free_count--;
+    if (returned) {
+        returned = (void **)*returned;
+    } else {
+        frame = (void *)untouched;
+        untouched += UNIBPF_PAGE;
+    }
+    return memset(frame, 0, UNIBPF_PAGE);
+}
+
+void frames_give_back(void *frame)
+{
+    *(void **)frame = (void *)returned;
+    returned = (void **)frame;
+    free_count++;
+}

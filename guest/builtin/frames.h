@@ -1,0 +1,10 @@
+/* Pages of physical memory, which the guest also maps one to one. */
+#pragma once
+
+#include "port.h"
+
+void frames_init(uintptr_t start, uintptr_t end);
+size_t frames_free(void);
+/* Returns a zeroed page, or NULL. */
+void *frames_take(void);
+void frames_give_back(void *frame);

@@ -1,0 +1,74 @@
+/* From the PVH entry point, in 32-bit mode with the start info in ebx, to C in 64-bit mode. */
+
+    .section .note.Xen, "a", @note
+    .balign 4
+    .long 4, 8, 18 /* XEN_ELFNOTE_PHYS32_ENTRY */
+    .asciz "Xen"
+    .quad pvh_start
+
+    .text
+    .code32
+    .globl pvh_start
+pvh_start:
+    /* Map the first 4 GiB one to one in large pages. Only the first, with the image, can execute. */
+    xor %ecx, %ecx
+1:  mov %ecx, %eax
+    shl $21, %eax
+    or $0x83, %eax
+    mov %eax, low_directories(, %ecx, 8)
+    movl $0x80000000, low_directories + 4(, %ecx, 8)
+    inc %ecx
+    cmp $2048, %ecx
+    jne 1b
+    movl $0, low_directories + 4
+
+    mov $page_root, %eax
+    mov %eax, %cr3
+    mov $0x20, %eax /* physical address extension */
+    mov %eax, %cr4
+    mov $0xc0000080, %ecx
+    rdmsr
+    or $0x900, %eax /* long mode, and the no-execute bit */
+    wrmsr
+    mov $0x80010011, %eax /* paging, and write protection that binds the kernel too */
+    mov %eax, %cr0
+    lgdt gdt_pointer
+    ljmp $8, $2f
+
+    .code64
+2:  xor %eax, %eax
+    mov %eax, %ds
+    mov %eax, %es
+    mov %eax, %ss
+    mov $image_stack_top, %rsp
+    mov %ebx, %edi
+    call machine_start
+
+    .data
+    .balign 8
+    .globl gdt
+gdt:
+    .quad 0
+    .quad 0x00af9b000000ffff /* 64-bit code */
+    .quad 0, 0               /* the task state, which traps.c fills in */
+gdt_pointer:
+    .word gdt_pointer - gdt - 1
+    .quad gdt
+
+    .balign 4096
+    .globl page_root
+page_root:
+    .quad low_pointers + 3
+    .balign 4096
+low_pointers:
+    .quad low_directories + 3, low_directories + 0x1003
+    .quad low_directories + 0x2003, low_directories + 0x3003
+    .balign 4096
+
+    .bss
+    .balign 4096
+    .globl low_directories
+low_directories:
+    .skip 4 * 4096
+
+    .section .note.GNU-stack, "", @progbits

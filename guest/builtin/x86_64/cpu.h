@@ -1,0 +1,23 @@
+/* The x86-64 side of the built-in guest, on QEMU's microvm. */
+#pragma once
+
+#include "machine.h"
+
+/* The local APIC's registers, as indexes of 32-bit words. */
+#define APIC ((volatile uint32_t *)0xfee00000)
+
+static inline void out8(uint16_t port, uint8_t value)
+{
+    __asm__ volatile("outb %0, %1" : : "a"(value), "Nd"(port));
+}
+
+static inline uint8_t in8(uint16_t port)
+{
+    uint8_t value = 0;
+    __asm__ volatile("inb %1, %0" : "=a"(value) : "Nd"(port));
+    return value;
+}
+
+void paging_init(void);
+void traps_init(void);
+void clock_init(void);

@@ -1,0 +1,34 @@
+ENTRY(pvh_start)
+
+PHDRS {
+    text PT_LOAD FLAGS(5);
+    rodata PT_LOAD FLAGS(4);
+    data PT_LOAD FLAGS(6);
+    note PT_NOTE FLAGS(4);
+}
+
+SECTIONS {
+    . = 1M;
+    image_text = .;
+    .text : { *(.text .text.*) } :text
+
+    . = ALIGN(4K);
+    image_rodata = .;
+    .notes : { KEEP(*(.note.Xen)) *(.note.gnu.build-id) } :rodata :note
+    .rodata : { *(.rodata .rodata.*) } :rodata
+    .unibpf_settings : { KEEP(*(.unibpf_settings)) } :rodata
+
+    . = ALIGN(4K);
+    image_data = .;
+    .data : { *(.data .data.*) } :data
+    .bss : { *(.bss .bss.* COMMON) } :data
+
+    . = ALIGN(4K);
+    image_stack_guard = .;
+    .stack (NOLOAD) : { . += 4K + 256K; } :data
+    image_stack_top = .;
+    image_end = .;
+    ASSERT(image_end <= 2M, "the image must fit in the first large page")
+
+    /DISCARD/ : { *(.eh_frame .comment .init_array) }
+}

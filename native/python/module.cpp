@@ -1,0 +1,126 @@
+// unibpf._native: the verifier, the bundle format, and the runtime in this process.
+#include "bind_bundle.h"
+
+#include <pybind11/stl.h>
+#include <verifier.h>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+extern "C" {
+#include "bundle.h"
+#include "code.h"
+#include "console/console.h"
+#include "faults.h"
+#include "port.h"
+}
+
+namespace py = pybind11;
+
+namespace {
+
+class Runtime {
+  public:
+    explicit Runtime(const std::string &settings)
+    {
+        const char *error = nullptr;
+        runtime.reset(unibpf_start(settings.c_str(), &output, &error));
+        if (!runtime)
+            throw py::value_error(error);
+    }
+
+    // Types at the console, and returns what the runtime wrote back.
+    py::bytes exchange(std::string_view input)
+    {
+        std::string reply;
+        {
+            py::gil_scoped_release unlocked;
+            std::lock_guard<std::mutex> only_us(lock);
+            catch_faults();
+            unibpf_console_input(runtime.get(), input.data(), input.size());
+            reply.swap(output);
+        }
+        return reply;
+    }
+
+  private:
+    std::string output;
+    std::mutex lock;
+    std::unique_ptr<unibpf, decltype(&unibpf_stop)> runtime{nullptr, unibpf_stop};
+};
+
+bool interrupted()
+{
+    py::gil_scoped_acquire locked;
+    return PyErr_CheckSignals() != 0;
+}
+
+std::string verify(const std::string &request, std::string_view code)
+{
+    std::unique_ptr<char, decltype(&unibpf_verdict_free)> verdict{nullptr, unibpf_verdict_free};
+    {
+        py::gil_scoped_release unlocked;
+        const auto *start = reinterpret_cast<const uint8_t *>(code.data());
+        verdict.reset(unibpf_verify(request.c_str(), start, code.size(), interrupted));
+    }
+    if (PyErr_Occurred())
+        throw py::error_already_set();
+    return verdict.get();
+}
+
+py::tuple check_code(std::string_view bytes)
+{
+    std::vector<ub_instruction> code(bytes.size() / sizeof(ub_instruction));
+    bytes.copy(reinterpret_cast<char *>(code.data()), code.size() * sizeof(ub_instruction));
+    std::vector<uint32_t> costs(code.size());
+    uint32_t at = 0;
+    const char *flaw = ub_code_check(code.data(), code.size(), costs.data(), &at);
+    return py::make_tuple(flaw, at, costs);
+}
+
+} // namespace
+
+extern "C" void unibpf_port_console_write(void *console, const char *text, size_t size)
+{
+    static_cast<std::string *>(console)->append(text, size);
+}
+
+PYBIND11_MODULE(_native, module)
+{
+    py::class_<Runtime>(module, "Runtime")
+        .def(py::init<const std::string &>())
+        .def("exchange", &Runtime::exchange);
+    module.def("verify", verify);
+    module.def("check_code", check_code);
+    bind_bundle(module);
+
+#define EXPORT(name) module.attr(#name) = static_cast<int64_t>(UB_##name)
+    EXPORT(ABI);
+    EXPORT(MAX_INSTRUCTIONS);
+    EXPORT(MAX_PROGRAMS);
+    EXPORT(MAX_HELPERS);
+    EXPORT(MAX_MAPS);
+    EXPORT(MAX_BUNDLE);
+    EXPORT(MAX_DATA);
+    EXPORT(MAX_LINE);
+    EXPORT(PIECE);
+    EXPORT(FRAME_SIZE);
+    EXPORT(MAX_FRAMES);
+    EXPORT(STACK_TOP);
+    EXPORT(GATE_SIZE);
+    EXPORT(GATE_OUT_OF_BUDGET);
+    EXPORT(GATE_TOO_DEEP);
+    EXPORT(GATE_FIRST_HELPER);
+    EXPORT(SECTION_TYPE);
+    EXPORT(SECTION_HELPER);
+    EXPORT(SECTION_NOTES);
+    EXPORT(VERIFIED);
+    EXPORT(STRICT_DIVISION);
+    EXPORT(TERMINATION);
+    EXPORT(MAP_READ_ONLY);
+    EXPORT(MAP_DATA);
+    module.attr("TABLE_ENTRY_SIZE") = sizeof(ub_table_entry);
+}

@@ -1,0 +1,100 @@
+/* The in-process port: the runtime on Linux, inside Python. module.cpp has its console. */
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier)
+#include "port.h"
+
+#include "faults.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+
+void *unibpf_port_reserve(size_t size)
+{
+    void *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return start == MAP_FAILED ? NULL : start;
+}
+
+bool unibpf_port_commit(void *start, size_t size)
+{
+    if (mprotect(start, size, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    /* A large map is read at random, so most of its cost would be misses in the TLB. */
+    if (size >= (size_t)4 << 20)
+        madvise(start, size, MADV_HUGEPAGE);
+    return true;
+}
+
+bool unibpf_port_seal(void *start, size_t size, enum unibpf_seal seal)
+{
+    return mprotect(start, size, PROT_READ | (seal == UNIBPF_EXECUTABLE ? PROT_EXEC : 0)) == 0;
+}
+
+void unibpf_port_release(void *start, size_t size)
+{
+    munmap(start, size);
+}
+
+uint64_t unibpf_port_monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+uint64_t unibpf_port_unix_seconds(void)
+{
+    return time(NULL);
+}
+
+uint64_t unibpf_port_random(void)
+{
+    uint64_t bits = 0;
+    arc4random_buf(&bits, sizeof(bits));
+    return bits;
+}
+
+void **unibpf_port_thread_slot(void)
+{
+    /* Any other model may allocate on first use, which a signal handler must not do. */
+    static _Thread_local void *slot __attribute__((tls_model("initial-exec")));
+    return &slot;
+}
+
+/* Python's other threads already run: the console is called without the interpreter's lock. */
+void unibpf_port_yield(void)
+{
+}
+
+static struct sigaction displaced;
+
+static void on_fault(int number, siginfo_t *info, void *context)
+{
+    enum { WRITE_ACCESS = 2 };
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    bool from_cpu = info->si_code > 0;
+    uintptr_t address = (uintptr_t)info->si_addr;
+    uintptr_t resume = from_cpu ? unibpf_page_fault(address, registers[REG_ERR] & WRITE_ACCESS) : 0;
+    if (resume) {
+        registers[REG_RIP] = (greg_t)resume;
+        return;
+    }
+    /* Not ours: let it happen again under the earlier handler. That one may hand it back. */
+    sigaction(number, &displaced, NULL);
+    displaced = (struct sigaction){.sa_handler = SIG_DFL};
+    if (!from_cpu)
+        (void)raise(number);
+}
+
+void catch_faults(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct sigaction ours = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    struct sigaction found;
+    pthread_mutex_lock(&lock);
+    sigaction(SIGSEGV, &ours, &found);
+    if (found.sa_sigaction != on_fault)
+        displaced = found;
+    pthread_mutex_unlock(&lock);
+}

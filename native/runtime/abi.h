@@ -1,0 +1,52 @@
+/* What host-compiled code and the runtime agree on. The host reads these through the native
+ * module. A change to the box's layout, to a gate or to how a map is stored needs a new UB_ABI. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    UB_ABI = 1,
+
+    UB_MAX_INSTRUCTIONS = 65535, /* uBPF counts them in 16 bits */
+    UB_MAX_PROGRAMS = 64,
+    UB_MAX_HELPERS = 64,
+    UB_MAX_MAPS = 256,
+    UB_MAX_EXTENSIONS = 512,
+    UB_MAX_TAIL_CALLS = 33,
+    UB_MAX_BUNDLE = 64 << 20,
+    UB_MAX_KEY = 512,
+    UB_MAX_VALUE = 65536,
+    UB_MAX_EVENT = 65536,
+    UB_MAX_DATA = 65534, /* PREVAIL's proofs assume that no packet is longer */
+
+    UB_FRAME_SIZE = 512,
+    UB_MAX_FRAMES = 8,
+
+    /* The box. Nothing lies below the table, and unmapped pages part each area from the next. */
+    UB_TABLE = 0x10000,
+    UB_STACK_TOP = 0x20000,
+    UB_CONTEXT = 0x30000,
+    UB_PACKET = 0x40000,
+    UB_FIRST_MAP = 0x100000,
+    UB_MAPS_END = 0x7fff0000, /* PREVAIL's proofs assume that pointers lie below this */
+
+    /* Native code reaches the runtime only by calling a gate. Gate N starts
+     * (N + 1) * UB_GATE_SIZE bytes before the code. */
+    UB_GATE_SIZE = 48,
+    UB_GATE_OUT_OF_BUDGET = 0,
+    UB_GATE_TOO_DEEP = 1,
+    UB_GATE_FIRST_HELPER = 2,
+};
+
+/* The read-only table has one of these for each map. A program refers to entry N as N + 1. */
+struct ub_table_entry {
+    uint32_t offset;
+    uint32_t unused;
+    uint64_t seed;
+};
+
+/* What a program or a gate returns, in two registers. */
+struct ub_outcome {
+    uint64_t value;
+    int64_t budget;
+};

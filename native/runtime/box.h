@@ -1,0 +1,42 @@
+/* The box: all the memory that an extension can reach, named by its base address.
+ *
+ * The reservation is twice the 4 GiB that a program can name, so that any 32-bit offset plus any
+ * 32-bit length stays inside it. Code that only goes through ub_at therefore needs no check:
+ * a bad access meets an unmapped page, and the run ends in a fault. */
+#pragma once
+
+#include "port.h"
+
+uint8_t *ub_box_create(void);
+void ub_box_destroy(uint8_t *box);
+bool ub_box_commit(uint8_t *box, uint32_t offset, uint32_t size);
+bool ub_box_seal(uint8_t *box, uint32_t offset, uint32_t size);
+/* Whether an address lies in the box or in its guard zones. */
+bool ub_box_covers(const uint8_t *box, uintptr_t address);
+
+static inline uint8_t *ub_at(uint8_t *box, uint32_t offset)
+{
+    /* Hides the offset from the optimiser, which would otherwise fold away its zero extension
+     * wherever a branch seems to make that redundant. */
+    __asm__ volatile("" : "+r"(offset));
+    return box + offset;
+}
+
+/* A program may leave any offset in a map's bookkeeping, so nothing in a box is known aligned. */
+typedef uint32_t ub_box_u32 __attribute__((aligned(1), may_alias));
+typedef uint64_t ub_box_u64 __attribute__((aligned(1), may_alias));
+
+static inline ub_box_u32 *ub_word(uint8_t *box, uint32_t offset)
+{
+    return (ub_box_u32 *)ub_at(box, offset);
+}
+
+/* Faults now if any of these bytes cannot be read. */
+static inline void ub_touch(uint8_t *box, uint32_t offset, uint32_t size)
+{
+    const volatile uint8_t *start = ub_at(box, offset);
+    for (uint64_t at = 0; at < size; at += UNIBPF_PAGE)
+        (void)start[at];
+    if (size)
+        (void)start[size - 1];
+}

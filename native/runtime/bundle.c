@@ -1,0 +1,131 @@
+#include "bundle.h"
+
+#include "memory.h"
+
+#include <monocypher-ed25519.h>
+
+const struct ub_header *ub_bundle_header(struct ub_span bytes, struct ub_text *error)
+{
+    const struct ub_header *header = (const void *)bytes.start;
+    if (bytes.size < sizeof(header->magic) ||
+        memcmp(header->magic, UB_MAGIC, sizeof(header->magic)) != 0)
+        ub_print(error, "this is not a bundle");
+    else if (bytes.size < sizeof(*header) + UB_SIGNATURE_SIZE)
+        ub_print(error, "the bundle is cut off after %zu bytes", bytes.size);
+    else if (header->version != UB_FORMAT_VERSION)
+        ub_print(error, "the bundle has format version %u, and only version %u is known",
+                 header->version, UB_FORMAT_VERSION);
+    else if (header->algorithm != UB_ED25519)
+        ub_print(error, "the bundle is signed with unknown algorithm %u", header->algorithm);
+    else if (bytes.size != header->size)
+        ub_print(error, "the bundle is %s: it has %zu bytes, and its header says %u",
+                 bytes.size < header->size ? "cut off" : "too long", bytes.size, header->size);
+    else
+        return header;
+    return NULL;
+}
+
+/* Removes `size` bytes from the front of a span. Returns NULL if it has fewer. */
+static const void *take(struct ub_span *span, size_t size)
+{
+    if (span->size < size)
+        return NULL;
+    span->start += size;
+    span->size -= size;
+    return span->start - size;
+}
+
+static bool terminated(const char *name, size_t size)
+{
+    return name[size - 1] == '\0';
+}
+
+static bool add_map(struct ub_bundle *bundle, struct ub_span body)
+{
+    const struct ub_map_definition *definition = take(&body, sizeof(*definition));
+    if (!definition || !terminated(definition->name, UB_NAME_SIZE) ||
+        bundle->map_count == UB_COUNT(bundle->maps))
+        return false;
+    bundle->maps[bundle->map_count++] = (struct ub_bundle_map){definition, body};
+    return true;
+}
+
+static bool add_program(struct ub_bundle *bundle, struct ub_span body)
+{
+    const char *name = take(&body, UB_NAME_SIZE);
+    if (!name || !terminated(name, UB_NAME_SIZE) ||
+        bundle->program_count == UB_COUNT(bundle->programs))
+        return false;
+    bundle->programs[bundle->program_count++] = (struct ub_bundle_program){name, body};
+    return true;
+}
+
+static bool add_native(struct ub_bundle *bundle, struct ub_span body)
+{
+    const struct ub_native_header *header = take(&body, sizeof(*header));
+    if (!header || !terminated(header->architecture, sizeof(header->architecture)) ||
+        header->program >= bundle->program_count || header->entry >= body.size ||
+        bundle->native_count == UB_COUNT(bundle->natives))
+        return false;
+    bundle->natives[bundle->native_count++] = (struct ub_bundle_native){header, body};
+    return true;
+}
+
+static bool set_once(struct ub_span *field, struct ub_span body)
+{
+    bool first = !field->start;
+    *field = body;
+    return first;
+}
+
+static bool add_section(struct ub_bundle *bundle, uint32_t type, struct ub_span body)
+{
+    switch (type) {
+    case UB_SECTION_CLAIMS:
+        if (bundle->claims || body.size != sizeof(*bundle->claims))
+            return false;
+        bundle->claims = (const void *)body.start;
+        return terminated(bundle->claims->verifier, UB_NAME_SIZE);
+    case UB_SECTION_TYPE:
+        return set_once(&bundle->type, body);
+    case UB_SECTION_HELPER:
+        return bundle->helper_count < UB_COUNT(bundle->helpers) &&
+               set_once(&bundle->helpers[bundle->helper_count++], body);
+    case UB_SECTION_MAP:
+        return add_map(bundle, body);
+    case UB_SECTION_PROGRAM:
+        return add_program(bundle, body);
+    case UB_SECTION_NATIVE:
+        return add_native(bundle, body);
+    case UB_SECTION_NOTES:
+        return set_once(&bundle->notes, body);
+    default:
+        return type & UB_SECTION_OPTIONAL;
+    }
+}
+
+bool ub_bundle_parse(struct ub_bundle *bundle, struct ub_span bytes, struct ub_text *error)
+{
+    memset(bundle, 0, sizeof(*bundle));
+    bundle->header = ub_bundle_header(bytes, error);
+    if (!bundle->header)
+        return false;
+    bytes.size -= UB_SIGNATURE_SIZE;
+    if (crypto_ed25519_check(bytes.start + bytes.size, bundle->header->key, bytes.start,
+                             bytes.size) != 0)
+        return ub_fail(error, "the bundle's signature is wrong: it was changed after signing");
+
+    take(&bytes, sizeof(struct ub_header));
+    while (bytes.size) {
+        const struct ub_section *section = take(&bytes, sizeof(*section));
+        const uint8_t *body = section ? take(&bytes, ub_round_up(section->size, 8)) : NULL;
+        if (!body)
+            return ub_fail(error, "a section runs past the end of the bundle");
+        if (!add_section(bundle, section->type, (struct ub_span){body, section->size}))
+            return ub_fail(error, "the bundle has an unknown or malformed section of type %u",
+                           section->type);
+    }
+    if (!bundle->claims || !bundle->type.start || !bundle->program_count)
+        return ub_fail(error, "the bundle lacks its claims, its program type or a program");
+    return true;
+}

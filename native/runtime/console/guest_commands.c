@@ -1,0 +1,52 @@
+/* Commands about the guest as a whole. */
+#include "extension.h"
+#include "runtime.h"
+
+static bool help(struct ub_request *request)
+{
+    ub_print_commands(&request->reply);
+    return true;
+}
+
+static bool hello(struct ub_request *request)
+{
+    ub_print(&request->reply, "unibpf %u %lu\n", UB_ABI, request->runtime->boot_id);
+    return true;
+}
+
+static bool helper_info(struct ub_request *request)
+{
+    ub_spec_print(&request->reply);
+    return true;
+}
+
+static bool clock(struct ub_request *request)
+{
+    uint64_t ns = 0;
+    if (!request->runtime->settings.manual_clock)
+        return ub_fail(&request->reply, "this guest was not started with a manual clock");
+    if (request->rest.size) {
+        if (!ub_take_number(request, UINT64_MAX, &ns))
+            return false;
+        request->runtime->manual_ns = ns;
+    }
+    ub_print(&request->reply, "%lu\n", request->runtime->manual_ns);
+    return true;
+}
+
+static bool events(struct ub_request *request)
+{
+    struct unibpf *runtime = request->runtime;
+    bool more = false;
+    for (uint32_t i = 0; i < runtime->extension_count; i++)
+        more |= ub_extension_drain(runtime->extensions[i], false);
+    more |= ub_events_report(&runtime->events, &request->reply);
+    ub_print(&request->reply, "%s %lu\n", more ? "more" : "end", runtime->events.dropped);
+    runtime->events.dropped = 0;
+    return true;
+}
+
+const struct ub_command ub_guest_commands[] = {
+    {"help", "", help},       {"hello", "", hello},   {"bpf-helper-info", "", helper_info},
+    {"clock", "[NS]", clock}, {"events", "", events}, {0},
+};

@@ -1,0 +1,50 @@
+#include "events.h"
+
+#include "memory.h"
+
+/* The longest that a line is without its data. */
+enum { LINE_OVERHEAD = 64 };
+
+static const char *const kind_names[] = {"printk", "ringbuf", "perf", "fault"};
+
+bool ub_events_fit(const struct ub_events *events, size_t size)
+{
+    return size <= UB_MAX_EVENT &&
+           sizeof(struct ub_event) + size <= sizeof(events->bytes) - events->end;
+}
+
+bool ub_events_add(struct ub_events *events, struct ub_event event, struct ub_span data,
+                   struct ub_span more)
+{
+    if (!ub_events_fit(events, data.size + more.size)) {
+        events->dropped++;
+        return false;
+    }
+    /* The data may be in a box and fault, so the event counts only once it is whole. */
+    uint8_t *to = events->bytes + events->end;
+    event.size = data.size + more.size;
+    memcpy(to, &event, sizeof(event));
+    memcpy(to + sizeof(event), data.start, data.size);
+    if (more.size)
+        memcpy(to + sizeof(event) + data.size, more.start, more.size);
+    events->end += sizeof(event) + event.size;
+    return true;
+}
+
+bool ub_events_report(struct ub_events *events, struct ub_text *reply)
+{
+    size_t taken = 0;
+    while (taken < events->end) {
+        struct ub_event event;
+        memcpy(&event, events->bytes + taken, sizeof(event));
+        if (2 * (size_t)(event.size + LINE_OVERHEAD) > reply->size - reply->used)
+            break;
+        ub_print(reply, "%s %u %d ", kind_names[event.kind], event.extension, (int)event.map);
+        ub_write_hex(reply, events->bytes + taken + sizeof(event), event.size);
+        ub_print(reply, "\n");
+        taken += sizeof(event) + event.size;
+    }
+    events->end -= taken;
+    memmove(events->bytes, events->bytes + taken, events->end);
+    return events->end > 0;
+}

@@ -1,0 +1,26 @@
+/* What programs have to say, kept until the host asks. A full queue drops, and never blocks. */
+#pragma once
+
+#include "bundle.h"
+
+enum ub_event_kind { UB_EVENT_PRINTK, UB_EVENT_RINGBUF, UB_EVENT_PERF, UB_EVENT_FAULT };
+
+struct ub_event {
+    uint32_t kind;
+    uint32_t extension;
+    uint32_t map; /* or UB_NO_MAP */
+    uint32_t size;
+};
+
+struct ub_events {
+    uint64_t dropped; /* since the host last asked */
+    size_t end;
+    uint8_t bytes[256 << 10];
+};
+
+bool ub_events_fit(const struct ub_events *events, size_t size);
+/* Adds an event whose data is `data` and then `more`, or counts it as dropped. */
+bool ub_events_add(struct ub_events *events, struct ub_event event, struct ub_span data,
+                   struct ub_span more);
+/* Moves as many events as fit into the reply, one to a line. Returns whether some are left. */
+bool ub_events_report(struct ub_events *events, struct ub_text *reply);

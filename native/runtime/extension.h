@@ -1,0 +1,53 @@
+/* An extension: a bundle loaded in this guest, with its box, its maps and its code. */
+#pragma once
+
+#include "engines/engine.h"
+#include "events.h"
+#include "maps/map.h"
+#include "run.h"
+#include "spec.h"
+
+struct ub_extension {
+    struct ub_run run;
+    struct unibpf *runtime;
+    uint32_t id;
+    const struct ub_engine *engine;
+    const struct ub_program_type *type;
+    const struct ub_helper *helpers[UB_MAX_HELPERS]; /* in the bundle's order */
+    struct ub_program programs[UB_MAX_PROGRAMS];
+    uint64_t runs;
+    uint64_t faults;
+    uint64_t dropped;
+    uint64_t map_memory;
+    char fault[128]; /* the latest */
+    size_t fault_size;
+    struct ub_bundle bundle;
+    struct ub_map maps[UB_MAX_MAPS];
+};
+
+/* Loads a bundle from a block of ub_allocate, which it keeps or frees. On failure nothing in the
+ * guest has changed. */
+struct ub_extension *ub_extension_load(struct unibpf *runtime, struct ub_span bundle,
+                                       const struct ub_engine *engine, struct ub_text *error);
+void ub_extension_unload(struct ub_extension *extension);
+
+/* Parses a bundle if the guest trusts it, and finds the program type and helpers that it was
+ * verified against. */
+bool ub_admit(struct ub_extension *extension, struct ub_span bundle, struct ub_text *error);
+
+/* Stores an entry for the host or from a bundle. Returns 0 or a negative error number. */
+int ub_extension_store(struct ub_extension *extension, struct ub_map *map, const uint8_t *key,
+                       const uint8_t *value, uint64_t flags);
+
+bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind, uint32_t map,
+                       struct ub_span data, struct ub_span more);
+/* Moves ring-buffer records to the guest's events. Those that do not fit stay where they are,
+ * unless this is the `last` chance. Returns whether any stayed. */
+bool ub_extension_drain(struct ub_extension *extension, bool last);
+
+/* The map that a program's reference names, or NULL. */
+static inline struct ub_map *ub_extension_map(struct ub_extension *extension, uint64_t reference)
+{
+    uint64_t index = reference - 1;
+    return index < extension->bundle.map_count ? &extension->maps[index % UB_MAX_MAPS] : NULL;
+}

@@ -1,0 +1,142 @@
+/* Resizing, copying and summing packets. Space that a packet gains is zeroed. */
+#include "extension.h"
+
+#include <unibpf/helper_ids.h>
+
+/* Linux keeps an XDP packet at least as long as an Ethernet header. */
+enum { ETHERNET_HEADER = 14 };
+
+static void zero(struct ub_run *run, int64_t from, int64_t to)
+{
+    if (from < to) {
+        ub_charge_bytes(run, to - from);
+        memset(ub_at(run->box, from), 0, (uint32_t)(to - from));
+    }
+}
+
+/* Moves the two ends of the packet. Its metadata stays just in front of it. */
+static int resize(struct ub_run *run, int64_t head, int64_t tail, int64_t shortest)
+{
+    struct ub_packet old = run->packet;
+    int64_t meta = old.meta + head;
+    int64_t data = old.data + head;
+    int64_t end = old.end + tail;
+    if (meta < old.floor || end - data < shortest || end - data > UB_MAX_DATA ||
+        end > UB_PACKET + UB_PACKET_AREA)
+        return -UB_EINVAL;
+    memmove(ub_at(run->box, meta), ub_at(run->box, old.meta), old.data - old.meta);
+    zero(run, data, old.data);
+    zero(run, old.end, end);
+    run->packet = (struct ub_packet){old.floor, meta, data, end};
+    ub_run_publish_packet(run);
+    return 0;
+}
+
+UB_HELPER(adjust_head, context, delta, _3, _4, _5)
+{
+    return resize(run, (int32_t)delta, 0, ETHERNET_HEADER);
+}
+
+UB_HELPER(adjust_tail, context, delta, _3, _4, _5)
+{
+    return resize(run, 0, (int32_t)delta, ETHERNET_HEADER);
+}
+
+/* A positive amount adds space at that end, and a negative one removes it. */
+UB_HELPER(add_space, head, tail, _3, _4, _5)
+{
+    return resize(run, -(int64_t)(int32_t)head, (int32_t)tail, 0);
+}
+
+UB_HELPER(adjust_meta, context, delta, _3, _4, _5)
+{
+    int64_t meta = (int64_t)run->packet.meta + (int32_t)delta;
+    if (meta < run->packet.floor || meta > run->packet.data)
+        return -UB_EINVAL;
+    if ((run->packet.data - meta) % 4 || run->packet.data - meta > UINT8_MAX)
+        return -UB_EACCES;
+    zero(run, meta, run->packet.meta);
+    run->packet.meta = meta;
+    ub_run_publish_packet(run);
+    return 0;
+}
+
+static int check_range(struct ub_run *run, uint32_t offset, uint32_t size)
+{
+    ub_charge_bytes(run, size);
+    if (offset > UINT16_MAX || size > UINT16_MAX)
+        return -UB_EFAULT;
+    return offset + size > run->packet.end - run->packet.data ? -UB_EINVAL : 0;
+}
+
+UB_HELPER(load_bytes, context, offset, to, size, _5)
+{
+    int error = check_range(run, offset, size);
+    /* The verifier counts the buffer as written either way. */
+    if (error)
+        memset(ub_at(run->box, to), 0, (uint32_t)size);
+    else
+        memmove(ub_at(run->box, to), ub_at(run->box, run->packet.data + offset), (uint32_t)size);
+    return error;
+}
+
+UB_HELPER(store_bytes, context, offset, from, size, _5)
+{
+    int error = check_range(run, offset, size);
+    if (!error)
+        memmove(ub_at(run->box, run->packet.data + offset), ub_at(run->box, from), (uint32_t)size);
+    return error;
+}
+
+UB_HELPER(buffer_length, context, _2, _3, _4, _5)
+{
+    return run->packet.end - run->packet.data;
+}
+
+static uint64_t fold(uint64_t sum, int bits)
+{
+    while (sum >> bits)
+        sum = (sum >> bits) + (sum & (((uint64_t)1 << bits) - 1));
+    return sum;
+}
+
+static uint32_t add_words(struct ub_run *run, uint32_t offset, uint32_t size, uint64_t sum)
+{
+    const uint8_t *bytes = ub_at(run->box, offset);
+    uint32_t rest = 0;
+    ub_charge(run, size / 4);
+    for (; size >= 4; size -= 4, bytes += 4)
+        sum += *(const ub_box_u32 *)bytes;
+    memcpy(&rest, bytes, size);
+    return fold(sum + rest, 32);
+}
+
+/* Like Linux since 6.13, this returns the sum already folded to 16 bits. */
+UB_HELPER(csum_diff, from, from_size, to, to_size, seed)
+{
+    uint64_t sum = add_words(run, to, to_size, (uint32_t)seed);
+    if ((uint32_t)from_size && (uint32_t)to_size)
+        sum += ~add_words(run, from, from_size, 0);
+    else if ((uint32_t)from_size)
+        sum = ~add_words(run, from, from_size, ~(uint32_t)seed);
+    return fold(sum, 16);
+}
+
+#define MOVES .trait = "moves-packet"
+
+const struct ub_helper ub_packet_helpers[] = {
+    {28, "bpf_csum_diff", csum_diff,
+     .arguments = {UB_ARG_READABLE_OR_NULL, UB_ARG_SIZE_OR_ZERO, UB_ARG_READABLE_OR_NULL,
+                   UB_ARG_SIZE_OR_ZERO, UB_ARG_ANYTHING}},
+    {44, "bpf_xdp_adjust_head", adjust_head, {UB_ARG_CONTEXT, UB_ARG_ANYTHING}, .only = UB_XDP, MOVES},
+    {54, "bpf_xdp_adjust_meta", adjust_meta, {UB_ARG_CONTEXT, UB_ARG_ANYTHING}, .only = UB_XDP, MOVES},
+    {65, "bpf_xdp_adjust_tail", adjust_tail, {UB_ARG_CONTEXT, UB_ARG_ANYTHING}, .only = UB_XDP, MOVES},
+    {188, "bpf_xdp_get_buff_len", buffer_length, {UB_ARG_CONTEXT}, .only = UB_XDP},
+    {189, "bpf_xdp_load_bytes", load_bytes,
+     .arguments = {UB_ARG_CONTEXT, UB_ARG_ANYTHING, UB_ARG_WRITABLE, UB_ARG_SIZE}, .only = UB_XDP},
+    {190, "bpf_xdp_store_bytes", store_bytes,
+     .arguments = {UB_ARG_CONTEXT, UB_ARG_ANYTHING, UB_ARG_READABLE, UB_ARG_SIZE}, .only = UB_XDP},
+    {UNIBPF_FUNC_packet_add_space, "bpf_packet_add_space", add_space,
+     .arguments = {UB_ARG_ANYTHING, UB_ARG_ANYTHING}, .only = UB_BPFFILTER, MOVES},
+    {0},
+};

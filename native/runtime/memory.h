@@ -1,0 +1,31 @@
+/* Memory of the runtime's own, outside every box. */
+#pragma once
+
+#include "port.h"
+
+/* A freestanding compiler requires these four of any platform. */
+void *memcpy(void *to, const void *from, size_t size);
+void *memmove(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+int memcmp(const void *left, const void *right, size_t size);
+/* A freestanding build does not otherwise inline the small ones. */
+#define memcpy __builtin_memcpy
+#define memset __builtin_memset
+
+#define UB_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+static inline uint64_t ub_round_up(uint64_t size, uint64_t power_of_two)
+{
+    return (size + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+static inline uint64_t ub_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Returns zeroed memory, or NULL. An extension needs few blocks, so each gets whole pages. */
+void *ub_allocate(size_t size);
+void ub_free(void *block);
+/* Makes a block executable, and no longer writable. */
+bool ub_seal_code(void *block);

@@ -1,0 +1,176 @@
+#include "run.h"
+
+#include "extension.h"
+#include "runtime.h"
+
+enum {
+    /* How much budget a batch of runs spends between two looks at the clock. */
+    BATCH_WORK = 1 << 17,
+    YIELD_NS = 1000 * 1000,
+    REPLY_NS = 100 * YIELD_NS,
+};
+
+static void set_pointer(struct ub_run *run, uint32_t field, uint64_t offset)
+{
+    const struct ub_program_type *type = run->extension->type;
+    if (field != UB_ABSENT)
+        memcpy(run->box + UB_CONTEXT + field, &offset, type->data_end - type->data);
+}
+
+void ub_run_publish_packet(struct ub_run *run)
+{
+    const struct ub_program_type *type = run->extension->type;
+    set_pointer(run, type->data, run->packet.data);
+    set_pointer(run, type->data_end, run->packet.end);
+    set_pointer(run, type->data_meta, run->packet.meta);
+}
+
+void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port)
+{
+    const struct ub_program_type *type = run->extension->type;
+    run->packet = (struct ub_packet){.floor = UB_PACKET_DATA - UB_HEADROOM,
+                                     .meta = UB_PACKET_DATA,
+                                     .data = UB_PACKET_DATA,
+                                     .end = UB_PACKET_DATA + data.size};
+    memcpy(run->box + UB_PACKET_DATA, data.start, data.size);
+    memset(run->box + UB_CONTEXT, 0, type->context_size);
+    ub_run_publish_packet(run);
+    if (type->port != UB_ABSENT)
+        memcpy(run->box + UB_CONTEXT + type->port, &port, sizeof(port));
+}
+
+static _Noreturn void abandon(struct ub_run *run, enum ub_fault_kind fault)
+{
+    run->fault = fault;
+    __builtin_longjmp(run->escape, 1);
+}
+
+void ub_run_out_of_budget(void *run)
+{
+    abandon(run, UB_FAULT_BUDGET);
+}
+
+void ub_run_too_deep(void *run)
+{
+    abandon(run, UB_FAULT_DEPTH);
+}
+
+/* Entered by a jump, from wherever the fault was. */
+__attribute__((force_align_arg_pointer)) static _Noreturn void resume_after_page_fault(void)
+{
+    struct ub_run *run = *unibpf_port_thread_slot();
+    abandon(run, run->fault);
+}
+
+uintptr_t unibpf_page_fault(uintptr_t address, bool write)
+{
+    struct ub_run *run = *unibpf_port_thread_slot();
+    if (!run || !ub_box_covers(run->box, address))
+        return 0;
+    run->fault = write ? UB_FAULT_WRITE : UB_FAULT_READ;
+    run->fault_offset = (int64_t)(address - (uintptr_t)run->box);
+    return (uintptr_t)resume_after_page_fault;
+}
+
+static void record_fault(struct ub_run *run)
+{
+    struct ub_extension *extension = run->extension;
+    struct ub_text text = UB_TEXT(extension->fault);
+    int64_t offset = run->fault_offset;
+    if (run->fault == UB_FAULT_BUDGET)
+        ub_print(&text, "it used up its budget of %lu instructions",
+                 extension->runtime->settings.budget);
+    else if (run->fault == UB_FAULT_DEPTH)
+        ub_print(&text, "its calls went more than %u frames deep", UB_MAX_FRAMES);
+    else
+        ub_print(&text, "it tried to %s offset %s0x%lx of its box, which is not %s",
+                 run->fault == UB_FAULT_WRITE ? "write" : "read", offset < 0 ? "-" : "",
+                 offset < 0 ? -offset : offset,
+                 run->fault == UB_FAULT_WRITE ? "writable" : "mapped");
+    extension->fault_size = text.used;
+    extension->faults++;
+    ub_extension_emit(extension, UB_EVENT_FAULT, UB_NO_MAP,
+                      (struct ub_span){(const uint8_t *)text.start, text.used},
+                      (struct ub_span){0});
+}
+
+/* The trampoline. A tail call returns here, so it never deepens the stack. */
+static struct ub_outcome follow_tail_calls(struct ub_run *run, struct ub_outcome outcome)
+{
+    while (run->next) {
+        const struct ub_program *program = run->next;
+        run->next = NULL;
+        outcome = program->entry(run->box, UB_CONTEXT, UB_TABLE, outcome.budget, program);
+    }
+    run->tail_calls = 0;
+    return outcome;
+}
+
+/* On its own, because __builtin_setjmp keeps a function's variables out of registers. */
+__attribute__((noinline)) static bool attempt(struct ub_run *run, void (*work)(void *),
+                                              void *argument)
+{
+    if (__builtin_setjmp(run->escape))
+        return false;
+    work(argument);
+    return true;
+}
+
+bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument)
+{
+    void **current = unibpf_port_thread_slot();
+    void *outer = *current;
+    *current = run;
+    bool finished = attempt(run, work, argument);
+    *current = outer;
+    return finished;
+}
+
+struct batch {
+    struct ub_run *run;
+    uint64_t repeat;
+    struct ub_result *result;
+};
+
+__attribute__((noinline)) static void run_batch(void *argument)
+{
+    const struct batch *batch = argument;
+    struct ub_run *run = batch->run;
+    struct ub_extension *extension = run->extension;
+    const struct ub_program *program = &extension->programs[0];
+    int64_t budget = extension->runtime->settings.budget;
+    int64_t full = budget + program->length;
+    uint64_t first = extension->runs;
+    uint64_t last = first + batch->repeat;
+    struct ub_outcome outcome = {0};
+    run->next = NULL;
+    run->tail_calls = 0;
+
+    uint64_t start = unibpf_port_monotonic_ns();
+    uint64_t runs = first;
+    for (int64_t work = BATCH_WORK; work > 0 && runs != last; work -= full - outcome.budget) {
+        extension->runs = ++runs;
+        outcome = program->entry(run->box, UB_CONTEXT, UB_TABLE, budget, program);
+        if (__builtin_expect(run->next != NULL, 0))
+            outcome = follow_tail_calls(run, outcome);
+    }
+    batch->result->ns += unibpf_port_monotonic_ns() - start;
+    batch->result->runs += runs - first;
+    batch->result->value = extension->type->returns_32_bits ? (uint32_t)outcome.value : outcome.value;
+}
+
+bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result)
+{
+    *result = (struct ub_result){0};
+    for (uint64_t yielded = 0; result->runs < repeat && result->ns < REPLY_NS;) {
+        if (!ub_run_guarded(run, run_batch, &(struct batch){run, repeat - result->runs, result})) {
+            record_fault(run);
+            return false;
+        }
+        if (result->ns - yielded > YIELD_NS) {
+            unibpf_port_yield();
+            yielded = result->ns;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,66 @@
+/* Running an extension: its context, its budget, tail calls, and recovery from faults. */
+#pragma once
+
+#include "abi.h"
+#include "text.h"
+
+/* Box offsets, with floor <= meta <= data <= end. The context only holds a copy. */
+struct ub_packet {
+    uint32_t floor;
+    uint32_t meta;
+    uint32_t data;
+    uint32_t end;
+};
+
+/* Linux leaves an XDP program this much room in front of a packet. */
+enum { UB_HEADROOM = 216, UB_PACKET_DATA = UB_PACKET + 256 };
+enum { UB_PACKET_AREA = UB_PACKET_DATA - UB_PACKET + UB_MAX_DATA };
+
+enum ub_fault_kind { UB_FAULT_READ, UB_FAULT_WRITE, UB_FAULT_BUDGET, UB_FAULT_DEPTH };
+
+struct ub_run {
+    int64_t budget; /* first, where a gate finds it */
+    uint8_t *box;
+    struct ub_extension *extension;
+    struct ub_packet packet;
+    const struct ub_program *next; /* set by a tail call */
+    uint32_t tail_calls;
+    enum ub_fault_kind fault;
+    int64_t fault_offset;
+    void *escape[5];
+};
+
+struct ub_result {
+    uint64_t value;
+    uint64_t runs;
+    uint64_t ns; /* of all the runs */
+};
+
+/* Makes `data` the packet, and writes a fresh context. */
+void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port);
+/* Runs up to `repeat` times, but returns early once a tenth of a second has passed. Returns false
+ * after a fault, which is then on the extension's record. */
+bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result);
+
+/* Does work that touches the box. Returns false if a fault cut it short. */
+bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument);
+
+/* The rest is for helpers and engines, during a run. */
+
+/* Copies run->packet into the context. */
+void ub_run_publish_packet(struct ub_run *run);
+_Noreturn void ub_run_out_of_budget(void *run);
+_Noreturn void ub_run_too_deep(void *run);
+
+/* Pays for work that a helper is about to do. A unit is about one instruction. */
+static inline void ub_charge(struct ub_run *run, uint32_t units)
+{
+    run->budget -= units;
+    if (run->budget < 0)
+        ub_run_out_of_budget(run);
+}
+
+static inline void ub_charge_bytes(struct ub_run *run, uint32_t size)
+{
+    ub_charge(run, size / 8);
+}

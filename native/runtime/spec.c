@@ -1,0 +1,117 @@
+#include "spec.h"
+
+#include "maps/map.h"
+
+#include <unibpf/contexts.h>
+
+#define POINTERS(context) .data = offsetof(context, data), .data_end = offsetof(context, data_end)
+
+static const struct ub_program_type program_types[] = {
+    {UB_EXECUTABLE, "executable", .context_size = sizeof(struct executable_md),
+     POINTERS(struct executable_md), .data_meta = offsetof(struct executable_md, data_meta),
+     .port = UB_ABSENT},
+    {UB_BPFFILTER, "bpffilter", .returns_32_bits = true,
+     .context_size = sizeof(struct bpffilter_md), POINTERS(struct bpffilter_md),
+     .data_meta = UB_ABSENT, .port = offsetof(struct bpffilter_md, port)},
+    /* Linux's xdp_md. The port is its ingress_ifindex. */
+    {UB_XDP, "xdp", .returns_32_bits = true, .context_size = 24, .data = 0, .data_end = 4,
+     .data_meta = 8, .port = 12},
+};
+
+static const struct ub_helper *const helper_lists[] = {
+    ub_map_helpers, ub_system_helpers, ub_printk_helpers, ub_output_helpers, ub_packet_helpers};
+
+#define FOR_EACH_HELPER(helper)                                                                    \
+    for (size_t list = 0; list < UB_COUNT(helper_lists); list++)                                   \
+        for (const struct ub_helper *helper = helper_lists[list]; (helper)->name; (helper)++)
+
+static void print_type(struct ub_text *text, const struct ub_program_type *type)
+{
+    ub_print(text, "%x,%s:%u,%x,%x,%x,%x", type->id, type->name, type->privileged,
+             type->context_size, type->data, type->data_end, type->data_meta);
+}
+
+static void print_helper(struct ub_text *text, const struct ub_helper *helper)
+{
+    ub_print(text, "%x,%x:%s(", helper->id, helper->only, helper->name);
+    for (size_t i = 0; i < UB_COUNT(helper->arguments) && helper->arguments[i]; i++)
+        ub_print(text, "%s%x", i ? "," : "", helper->arguments[i]);
+    ub_print(text, ")->%x", helper->returns);
+}
+
+static void print_traits(struct ub_text *text, const struct ub_helper *helper)
+{
+    if (helper->map_types)
+        ub_print(text, " maps=%x", helper->map_types);
+    if (helper->trait)
+        ub_print(text, " %s", helper->trait);
+}
+
+/* Each list is written with a separator after every item. This turns the last into a line end. */
+static void end_list(struct ub_text *text)
+{
+    text->start[text->used - 1] = '\n';
+}
+
+void ub_spec_print(struct ub_text *text)
+{
+    ub_print(text, "bpf-helper-info=");
+    FOR_EACH_HELPER (helper) {
+        print_helper(text, helper);
+        ub_print(text, ";");
+    }
+    end_list(text);
+
+    ub_print(text, "bpf-prog-type-info=");
+    for (size_t i = 0; i < UB_COUNT(program_types); i++) {
+        print_type(text, &program_types[i]);
+        ub_print(text, ";");
+    }
+    end_list(text);
+
+    ub_print(text, "bpf-helper-traits=");
+    FOR_EACH_HELPER (helper) {
+        if (helper->map_types || helper->trait) {
+            ub_print(text, "%x", helper->id);
+            print_traits(text, helper);
+            ub_print(text, ";");
+        }
+    }
+    end_list(text);
+
+    ub_print(text, "bpf-map-type-info=");
+    for (size_t i = 0; i < ub_map_type_count; i++)
+        ub_print(text, "%x,%s;", ub_map_types[i].id, ub_map_types[i].name);
+    end_list(text);
+    ub_print(text, "bpf-abi-info=%x,%s\n", UB_ABI, UB_ARCHITECTURE);
+}
+
+static bool reads(struct ub_text text, struct ub_span wording)
+{
+    return ub_equal((struct ub_span){(const uint8_t *)text.start, text.used}, wording);
+}
+
+const struct ub_program_type *ub_spec_find_type(struct ub_span wording)
+{
+    for (size_t i = 0; i < UB_COUNT(program_types); i++) {
+        char buffer[512];
+        struct ub_text text = UB_TEXT(buffer);
+        print_type(&text, &program_types[i]);
+        if (reads(text, wording))
+            return &program_types[i];
+    }
+    return NULL;
+}
+
+const struct ub_helper *ub_spec_find_helper(struct ub_span wording)
+{
+    FOR_EACH_HELPER (helper) {
+        char buffer[512];
+        struct ub_text text = UB_TEXT(buffer);
+        print_helper(&text, helper);
+        print_traits(&text, helper);
+        if (reads(text, wording))
+            return helper;
+    }
+    return NULL;
+}

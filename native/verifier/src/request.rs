@@ -1,0 +1,104 @@
+//! What crosses the C interface, as JSON. `unibpf/toolchain/prevail.py` is the other side.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize)]
+pub struct Request {
+    pub context: Context,
+    pub helpers: Vec<Helper>,
+    /// An instruction refers to a map by its position here.
+    pub maps: Vec<Map>,
+    pub strict_division: bool,
+    pub require_termination: bool,
+    pub log: bool,
+    pub limits: Limits,
+}
+
+/// The program type. An absent offset is -1.
+#[derive(Deserialize)]
+pub struct Context {
+    pub privileged: bool,
+    pub size: i32,
+    pub data: i32,
+    pub end: i32,
+    pub meta: i32,
+}
+
+#[derive(Deserialize)]
+pub struct Helper {
+    pub id: i32,
+    pub arguments: Vec<Argument>,
+    pub returns: Return,
+    pub moves_packet: bool,
+    /// Bit N admits map type N. Zero admits all.
+    pub map_types: u64,
+}
+
+#[derive(Deserialize, Clone, Copy)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Argument {
+    Ignored,
+    Anything,
+    Size,
+    SizeOrZero,
+    Context,
+    Map,
+    ProgramMap,
+    Key,
+    Value,
+    Readable,
+    ReadableOrNull,
+    Writable,
+    Unsupported,
+    RecordSize,
+    Record,
+}
+
+#[derive(Deserialize, Clone, Copy)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Return {
+    Integer,
+    ValueOrNull,
+    IntegerOrNoReturn,
+    Unsupported,
+    RecordOrNull,
+}
+
+#[derive(Deserialize)]
+pub struct Map {
+    pub map_type: u32,
+    pub key_size: u32,
+    pub value_size: u32,
+    pub max_entries: u32,
+    pub read_only: bool,
+    pub holds_programs: bool,
+    /// For a map of maps, the map whose shape its values have.
+    pub inner: Option<i32>,
+}
+
+#[derive(Deserialize, Clone, Copy)]
+pub struct Limits {
+    pub seconds: f64,
+    pub memory: usize,
+}
+
+#[derive(Serialize, Default)]
+pub struct Verdict {
+    /// Absent when the program is safe.
+    pub finding: Option<Finding>,
+    pub memory: usize,
+    pub log: String,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub kind: &'static str,
+    pub message: String,
+    pub instruction: Option<i32>,
+}
+
+impl Finding {
+    pub fn new(kind: &'static str, message: impl ToString, instruction: Option<i32>) -> Self {
+        Self { kind, message: message.to_string(), instruction }
+    }
+}

@@ -1,0 +1,63 @@
+"""Verify, compile, sign and run eBPF programs in a running unikernel.
+
+with unibpf.boot() as guest:
+    ext = guest.load("programs/hash.c")
+    print(ext.run(b"Hello").value)
+"""
+
+from importlib import import_module
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that `import unibpf` and `unibpf --help` are quick.
+_HOMES = {
+    "errors": ("Denied", "Error", "Fault", "MissingKey"),
+    "guests.events": ("Event",),
+    "guests.extension": ("Extension", "Result"),
+    "guests.guest": ("Guest",),
+    "guests.local": ("local",),
+    "guests.maps": ("Map", "Queue"),
+    "guests.remote": ("boot", "connect"),
+    "offline": ("sign", "verify"),
+    "toolchain.bundle": ("Bundle",),
+    "toolchain.ctype": ("Struct",),
+    "toolchain.keys": ("Key",),
+    "toolchain.spec": ("Spec",),
+    "toolchain.verifier": ("Verdict", "Verifier"),
+}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from unibpf.errors import Denied as Denied
+    from unibpf.errors import Error as Error
+    from unibpf.errors import Fault as Fault
+    from unibpf.errors import MissingKey as MissingKey
+    from unibpf.guests.events import Event as Event
+    from unibpf.guests.extension import Extension as Extension
+    from unibpf.guests.extension import Result as Result
+    from unibpf.guests.guest import Guest as Guest
+    from unibpf.guests.local import local as local
+    from unibpf.guests.maps import Map as Map
+    from unibpf.guests.maps import Queue as Queue
+    from unibpf.guests.remote import boot as boot
+    from unibpf.guests.remote import connect as connect
+    from unibpf.offline import sign as sign
+    from unibpf.offline import verify as verify
+    from unibpf.toolchain.bundle import Bundle as Bundle
+    from unibpf.toolchain.ctype import Struct as Struct
+    from unibpf.toolchain.keys import Key as Key
+    from unibpf.toolchain.spec import Spec as Spec
+    from unibpf.toolchain.verifier import Verdict as Verdict
+    from unibpf.toolchain.verifier import Verifier as Verifier
+else:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
+
+    def __getattr__(name):
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"unibpf.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'unibpf' has no attribute {name!r}")
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+import sys
+
+from unibpf.cli import main
+
+sys.exit(main())

@@ -1,0 +1,54 @@
+from typing import Any
+
+ABI: int
+MAX_INSTRUCTIONS: int
+MAX_PROGRAMS: int
+MAX_HELPERS: int
+MAX_MAPS: int
+MAX_BUNDLE: int
+MAX_DATA: int
+MAX_LINE: int
+PIECE: int
+FRAME_SIZE: int
+MAX_FRAMES: int
+STACK_TOP: int
+TABLE_ENTRY_SIZE: int
+GATE_SIZE: int
+GATE_OUT_OF_BUDGET: int
+GATE_TOO_DEEP: int
+GATE_FIRST_HELPER: int
+MAGIC: bytes
+SECTION_TYPE: int
+SECTION_HELPER: int
+SECTION_NOTES: int
+VERIFIED: int
+STRICT_DIVISION: int
+TERMINATION: int
+MAP_READ_ONLY: int
+MAP_DATA: int
+
+class Runtime:
+    def __init__(self, settings: str, /) -> None: ...
+    def exchange(self, typed: bytes, /) -> bytes: ...
+
+def verify(request: str, code: bytes, /) -> str: ...
+def check_code(code: bytes, /) -> tuple[str | None, int, list[int]]: ...
+def bundle_header(key: bytes, sections_size: int, /) -> bytes: ...
+def plain_section(type: int, body: str | bytes, /) -> bytes: ...
+def claims_section(
+    abi: int, checks: int, not_before: int, not_after: int, verifier: str, /
+) -> bytes: ...
+def map_section(
+    name: str,
+    type: int,
+    key_size: int,
+    value_size: int,
+    max_entries: int,
+    flags: int,
+    inner: int | None,
+    entries: bytes,
+    /,
+) -> bytes: ...
+def program_section(name: str, code: bytes, /) -> bytes: ...
+def native_section(architecture: str, program: int, entry: int, code: bytes, /) -> bytes: ...
+def parse_bundle(bundle: bytes, /) -> dict[str, Any]: ...

@@ -1,0 +1,107 @@
+"""What the command line accepts."""
+
+from argparse import ArgumentParser
+
+from unibpf import __version__
+
+
+def _program(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("program", help="C or assembly source, or a BPF object")
+    add("name", nargs="?", help="its function or section, if the file has several programs")
+    add("--json", action="store_true", help="report as JSON")
+    add = command.add_argument_group("building").add_argument
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="set a global first")
+    add("-I", action="append", default=[], metavar="DIR", help="look for headers here too")
+    add("-D", action="append", default=[], metavar="MACRO[=VALUE]", help="define a macro")
+    add = command.add_argument_group("verifying").add_argument
+    add("--strict-division", action="store_true", help="deny a divisor that may be zero")
+    add("--require-termination", action="store_true", help="deny a loop not proved to end")
+    add("--time-limit", type=float, metavar="SECONDS", help="for the verifier (default: 30)")
+    add("--memory-limit", type=int, metavar="MIB", help="for the verifier (default: 2048)")
+
+
+def _spec(command: ArgumentParser) -> None:
+    group = command.add_mutually_exclusive_group()
+    group.add_argument("--spec", metavar="FILE", help="a spec saved by `unibpf spec`")
+    group.add_argument("-u", "--socket", help="take the spec from the VM at this debug socket")
+
+
+def _key(command: ArgumentParser) -> None:
+    command.add_argument("--key", metavar="FILE", help="the private key (default: your own)")
+
+
+def _vm(command: ArgumentParser) -> None:
+    _key(command)
+    add = command.add_argument_group("a new guest").add_argument
+    add("--image", metavar="FILE", help="boot this, not the built-in guest")
+    add("--memory", type=int, metavar="MIB", help="of the VM (default: 256)")
+    add("--trust", action="append", metavar="FILE", help="trust this key, in place of --key")
+    add("--budget", type=int, metavar="N", help="instructions that one run may take")
+    add("--allow-unverified", action="store_true", help="admit signed, unverified programs")
+    add("--lab", action="store_true", help="admit anything that is signed")
+
+
+def _guest(command: ArgumentParser) -> None:
+    group = command.add_mutually_exclusive_group()
+    group.add_argument("-u", "--socket", help="use the VM at this debug socket")
+    group.add_argument("--local", action="store_true", help="use a guest in this process")
+    command.add_argument("--engine", default="native", choices=("native", "jit", "interp"))
+    _vm(command)
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(
+        prog="unibpf",
+        description="Verify, compile, sign and run eBPF programs in a running unikernel.",
+        epilog="It exits 0 on success, 1 when a program is denied or stopped, and 2 on bad input.",
+    )
+    top.add_argument("--version", action="version", version=f"unibpf {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    run = command("run", "run a program or a bundle once, by default in a new VM")
+    _program(run)
+    data = run.add_mutually_exclusive_group()
+    data.add_argument("--data", metavar="TEXT", help="what the program runs on")
+    data.add_argument("--hex", help="the same, in hex")
+    data.add_argument("--data-file", metavar="FILE", help="the same, from a file")
+    run.add_argument("--repeat", type=int, default=1, metavar="N", help="time the mean of N runs")
+    run.add_argument("--port", type=int, default=0, help="that the packet came in on")
+    run.add_argument("--no-verify", action="store_true", help="needs --allow-unverified")
+    _guest(run)
+
+    verify = command("verify", "say whether a program is safe")
+    _program(verify)
+    _spec(verify)
+    verify.add_argument("--log", action="store_true", help="print the verifier's full log")
+
+    sign = command("sign", "verify and compile a program, and sign it into a bundle")
+    _program(sign)
+    _spec(sign)
+    _key(sign)
+    sign.add_argument("-o", "--output", required=True, metavar="BUNDLE")
+    sign.add_argument("--expires", metavar="WHEN", help="as in 90m, 12h, 30d or 2030-01-31")
+    sign.add_argument("--not-before", metavar="WHEN", help="when it becomes valid")
+    sign.add_argument("--no-verify", action="store_true", help="only for --allow-unverified guests")
+
+    spec = command("spec", "print a guest's spec, to save for --spec")
+    spec.add_argument("-u", "--socket", help="of the VM here (default: the built-in runtime's)")
+
+    keygen = command("keygen", "make a signing key")
+    keygen.add_argument("path", help="for the private key; the public key gets .pub added")
+    keygen.add_argument("--passphrase", action="store_true", help="ask for one, and encrypt the key")
+    keygen.add_argument("--json", action="store_true", help="report as JSON")
+
+    boot = command("boot", "start a VM and print its debug socket")
+    boot.add_argument("--detach", action="store_true", help="leave it running and return")
+    boot.add_argument("--json", action="store_true", help="report as JSON")
+    _vm(boot)
+
+    _guest(command("shell", "type commands at a guest, by default a new VM"))
+
+    doctor = command("doctor", "name each missing tool, and how to get it")
+    doctor.add_argument("--json", action="store_true", help="report as JSON")
+    return top

@@ -1,0 +1,246 @@
+"""One function for each command. It returns the exit status, or None for success."""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import json
+import os
+import signal
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import unibpf
+from unibpf import _native, files, tools
+from unibpf.cli import kind_of, values
+from unibpf.errors import Denied, Error
+from unibpf.guests.guest import Guest
+from unibpf.guests.settings import Keywords, Settings
+from unibpf.offline import resolve_spec
+from unibpf.plain import plain
+from unibpf.toolchain import build, keys
+from unibpf.toolchain.spec import Spec
+from unibpf.toolchain.verifier import Verdict
+
+_FOR_A_VM = ("image", "memory")
+_FOR_A_NEW_GUEST = (*_FOR_A_VM, "trust", "budget", "allow_unverified", "lab")
+
+
+def _report(arguments: Namespace, text: str, **facts: Any) -> None:
+    print(json.dumps(facts) if arguments.json else plain(text, lines=True), flush=True)
+
+
+def _cost(verdict: Verdict) -> dict[str, Any]:
+    return {name: getattr(verdict, name) for name in ("program", "instructions", "seconds", "memory")}
+
+
+def report_error(error: Error) -> None:
+    facts: dict[str, Any] = {"status": kind_of(error), "message": str(error)}
+    if isinstance(error, Denied):
+        fields = ("reason", "file", "line", "source", "instruction", "disassembly")
+        facts |= {name: getattr(error, name) for name in fields}
+        facts |= _cost(error.verdict) if error.verdict else {}
+    print(json.dumps(facts))
+
+
+def _options(arguments: Namespace) -> build.Keywords:
+    options: build.Keywords = {
+        "settings": values.parse_settings(arguments.set),
+        "cflags": [*(f"-I{each}" for each in arguments.I), *(f"-D{each}" for each in arguments.D)],
+        "strict_division": arguments.strict_division,
+        "require_termination": arguments.require_termination,
+    }
+    if arguments.time_limit is not None:
+        options["time_limit"] = arguments.time_limit
+    if arguments.memory_limit is not None:
+        options["memory_limit"] = arguments.memory_limit << 20
+    return options
+
+
+def _ask(prompt: str) -> str:
+    if not sys.stdin.isatty():
+        raise Error("a passphrase is needed: run this in a terminal, or set UNIBPF_PASSPHRASE")
+    try:
+        return getpass.getpass(prompt)
+    except EOFError:
+        raise Error("no passphrase was given") from None
+
+
+def _key(arguments: Namespace) -> keys.Key:
+    try:
+        return keys.signing_key(arguments.key)
+    except keys.NeedsPassphrase:
+        path = arguments.key or keys.default_path()
+        return keys.Key.load(path, _ask(plain(f"Passphrase for {path}: ")))
+
+
+def _settings(arguments: Namespace, key: keys.KeyLike | None) -> Keywords:
+    return {
+        "key": key,
+        "keys": arguments.trust,
+        "allow_unverified": arguments.allow_unverified,
+        "lab": arguments.lab,
+        "budget": arguments.budget,
+    }
+
+
+def _memory(arguments: Namespace) -> dict[str, Any]:
+    return {} if arguments.memory is None else {"memory": arguments.memory}
+
+
+def _guest(arguments: Namespace) -> Guest:
+    idle = _FOR_A_NEW_GUEST if arguments.socket else _FOR_A_VM if arguments.local else ()
+    for name in (name for name in idle if getattr(arguments, name)):
+        other = "--socket" if arguments.socket else "--local"
+        raise Error(f"--{name.replace('_', '-')} applies to a new VM, so not with {other}")
+    if arguments.socket:
+        return unibpf.connect(arguments.socket, key=_key(arguments))
+    settings = _settings(arguments, _key(arguments))
+    if arguments.local:
+        return unibpf.local(**settings)
+    return unibpf.boot(arguments.image, **_memory(arguments), **settings)
+
+
+def _spec(arguments: Namespace) -> Spec:
+    if not arguments.socket:
+        return resolve_spec(getattr(arguments, "spec", None))
+    with unibpf.connect(arguments.socket) as guest:
+        return guest.spec
+
+
+def _data(arguments: Namespace) -> bytes:
+    if arguments.data_file:
+        return files.read(arguments.data_file, _native.MAX_DATA)
+    return values.parse_hex(arguments.hex) if arguments.hex else os.fsencode(arguments.data or "")
+
+
+def run(arguments: Namespace) -> None:
+    data, options = _data(arguments), _options(arguments)
+    program = arguments.program, arguments.name
+    with (
+        _guest(arguments) as guest,
+        guest.load(*program, engine=arguments.engine, verify=not arguments.no_verify, **options) as ext,
+    ):
+        try:
+            result = ext.run(data, repeat=arguments.repeat, port=arguments.port)
+        finally:
+            events = [event for event in guest.events() if event.kind != "fault"]
+            for event in () if arguments.json else events:
+                print(event)
+    changed = f"\nThe data is now: {result.data.hex()}" if result.data != data else ""
+    _report(
+        arguments,
+        f"BPF program returned: {result.value}. Took: {result.ns:.0f} ns{changed}",
+        status="ok",
+        value=result.value,
+        ns=result.ns,
+        data=result.data.hex(),
+        events=[{"kind": each.kind, "map": each.map, "text": each.text} for each in events],
+    )
+
+
+def verify(arguments: Namespace) -> None:
+    program = arguments.program, arguments.name
+    if arguments.log and arguments.json:
+        raise Error("the log is text, so --log cannot go with --json")
+    try:
+        verdict = unibpf.verify(*program, spec=_spec(arguments), **_options(arguments))
+    except Denied as denied:
+        if arguments.log:
+            print(plain(denied.log, lines=True))
+        if denied.verdict and not arguments.json:
+            print(plain(str(denied.verdict)))
+        raise
+    log = verdict.log() if arguments.log else ""
+    _report(arguments, f"{log}{verdict}", status="ok", **_cost(verdict))
+
+
+def sign(arguments: Namespace) -> None:
+    output = Path(arguments.output)
+    with contextlib.suppress(FileNotFoundError, IsADirectoryError, PermissionError):
+        if output.is_file() and output.stat().st_size:
+            with output.open("rb") as old:
+                if old.read(len(_native.MAGIC)) != _native.MAGIC:
+                    raise Error(f"{output} exists and is not a bundle, so it is not overwritten")
+    bundle = unibpf.sign(
+        arguments.program,
+        arguments.name,
+        spec=_spec(arguments),
+        key=_key(arguments),
+        verify=not arguments.no_verify,
+        not_before=values.parse_moment(arguments.not_before),
+        not_after=values.parse_moment(arguments.expires),
+        **_options(arguments),
+    )
+    bundle.save(output)
+    key, end = keys.fingerprint(bundle.key), bundle.claims.not_after
+    state = "verified" if bundle.claims.verified else "not verified"
+    _report(
+        arguments,
+        f"{output}: {bundle.name}, {state}, signed with key {key}" + (f", expires {end}" if end else ""),
+        status="ok",
+        bundle=str(output),
+        program=bundle.name,
+        verified=bundle.claims.verified,
+        key=bundle.key.hex(),
+        expires=end and end.isoformat(),
+    )
+
+
+def spec(arguments: Namespace) -> None:
+    print(_spec(arguments), end="")
+
+
+def keygen(arguments: Namespace) -> None:
+    passphrase = None
+    if arguments.passphrase:
+        passphrase = os.environ.get("UNIBPF_PASSPHRASE")
+        if not passphrase and (passphrase := _ask("Passphrase: ")) != _ask("Again: "):
+            raise Error("the two passphrases differ")
+        if not passphrase:
+            raise Error("the passphrase is empty")
+    key = keys.Key.create(arguments.path, passphrase)
+    private, public = arguments.path, f"{arguments.path}.pub"
+    text = f"Made key {keys.fingerprint(key.public)}: {private} signs, and guests trust {public}"
+    _report(arguments, text, status="ok", private=private, public=public, key=key.public.hex())
+
+
+def boot(arguments: Namespace) -> None:
+    from unibpf.guests import remote
+
+    settings = Settings(**_settings(arguments, arguments.key))
+    vm = remote.start(arguments.image, settings, detach=arguments.detach, **_memory(arguments))
+    remote.wait_until_up(vm)
+    stop = f"kill {vm.pid}" if arguments.detach else "Ctrl-C"
+    text = f"The guest is up. Use it with: unibpf shell -u {vm.socket}\nStop it with: {stop}"
+    _report(arguments, text, status="ok", socket=str(vm.socket), pid=vm.pid)
+    if arguments.detach:
+        vm.disown()
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        vm.wait()
+        raise Error(f"the guest has stopped. Its last output was:\n{vm.log().decode(errors='replace')}")
+
+
+def shell(arguments: Namespace) -> int:
+    from unibpf.cli.shell import Shell, converse
+
+    with _guest(arguments) as guest:
+        return converse(Shell(guest, arguments.engine))
+
+
+def doctor(arguments: Namespace) -> int:
+    from unibpf.guests.qemu import accelerator
+
+    found = {tool.name: tool.locate() for tool in tools.TOOLS}
+    missing = {tool.name: tool.advice for tool in tools.TOOLS if not found[tool.name]}
+    rows = [f"{name}: {path or f'MISSING; {missing[name]}'}" for name, path in found.items()]
+    speed = {"kvm": "KVM", "tcg": "emulation, as there is no usable KVM; times in a VM will be slow"}
+    rows.append(f"VMs run under {speed[accelerator()]}")
+    status = "error" if missing else "ok"
+    facts = {"found": found, "missing": missing, "accelerator": accelerator()}
+    _report(arguments, "\n".join(rows), status=status, **facts)
+    return 2 if missing else 0

@@ -1,0 +1,64 @@
+"""Values as people type and read them."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import json
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from unibpf.errors import Error
+from unibpf.toolchain.ctype import Struct
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def parse(text: str) -> Any:
+    """A number, a Python literal, or JSON. Anything else is text."""
+    for reader in (ast.literal_eval, json.loads):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return reader(text)
+    return text
+
+
+def parse_hex(text: str) -> bytes:
+    try:
+        return bytes.fromhex(re.sub("0[xX]|:", " ", text))
+    except ValueError:
+        raise Error(f"{text[:60]} is not hex, which has two digits to a byte") from None
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+    settings = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise Error(f"a setting is NAME=VALUE, not {assignment}")
+        settings[name] = parse(value)
+    return settings
+
+
+def parse_moment(text: str | None) -> datetime | None:
+    """A time from now, or a date in ISO 8601, which is local time unless it says otherwise."""
+    if text is None:
+        return None
+    try:
+        if match := re.fullmatch(r"(\d+)([smhdw])", text):
+            return datetime.now(UTC) + timedelta(**{_UNITS[match[2]]: int(match[1])})
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise Error(f"{text} is not a time such as 90m, 12h, 30d or 2030-01-31") from None
+
+
+def show(value: Any) -> str:
+    """In a form that `parse` reads back."""
+    return repr(_literal(value))
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, Struct):
+        return {name: _literal(item) for name, item in dict(value).items()}
+    return [_literal(item) for item in value] if isinstance(value, tuple) else value

@@ -1,0 +1,57 @@
+"""The user's files: reading them with a clear error, and writing them whole or not at all."""
+
+import os
+import stat
+import tempfile
+from pathlib import Path
+
+from unibpf.errors import Error
+
+PathLike = str | os.PathLike[str]
+
+
+def read(path: PathLike, limit: int) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            data = file.read(min(size or limit, limit) + 1)
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > limit:
+        raise Error(f"{path} is larger than the limit of {limit >> 10} KiB")
+    if not data:
+        raise Error(f"{path} is empty")
+    return data
+
+
+def write(path: Path, data: bytes, *, mode: int = 0o644, replace: bool = True) -> None:
+    """Without `replace`, an existing file stays as it is and FileExistsError is raised."""
+    try:
+        if replace and path.exists() and not stat.S_ISREG(path.stat().st_mode):
+            path.write_bytes(data)  # a pipe or a device, which a rename would destroy
+            return
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".unibpf-") as folder:
+            draft = Path(folder, "draft")
+            with draft.open("wb") as file:
+                os.fchmod(file.fileno(), mode)
+                file.write(data)
+                if not replace:
+                    file.flush()
+                    os.fsync(file.fileno())
+            (os.replace if replace else os.link)(draft, path)
+    except FileExistsError:
+        raise
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def user_folder(variable: str, default: str) -> Path:
+    """UniBPF's own folder under one of the XDG base directories."""
+    return Path(os.environ.get(variable) or Path.home() / default, "unibpf")
+
+
+def make_private_folder(path: Path) -> None:
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot make the folder {path}: {error.strerror}") from None

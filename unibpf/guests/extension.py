@@ -1,0 +1,144 @@
+"""A bundle loaded in a guest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from unibpf import _native
+from unibpf.errors import Error, Fault
+from unibpf.guests.console import Console, malformed, numbers, unhex
+from unibpf.guests.globals import Globals
+from unibpf.guests.maps import Maps
+from unibpf.plain import plain
+from unibpf.toolchain import listing
+from unibpf.toolchain.bundle import Bundle
+
+ENGINES = ("native", "jit", "interp")
+
+
+@dataclass(frozen=True)
+class Result:
+    value: int
+    """What the program returned, unsigned."""
+    data: bytes
+    """The data afterwards."""
+    ns: float
+    """The time of one run, measured in the guest."""
+
+    def __repr__(self) -> str:
+        data = f"{self.data[:32]!r}{'...' * (len(self.data) > 32)}"
+        return f"Result(value={self.value}, data={data}, ns={self.ns:.1f})"
+
+
+@dataclass(frozen=True)
+class Status:
+    runs: int
+    faults: int
+    dropped: int
+    """Events that found no room."""
+    memory: int
+    """Of its maps and globals, in bytes."""
+    last_fault: str | None
+
+
+class Extension:
+    """Made by `Guest.load`. It stays loaded until `unload`, or the end of a `with` block."""
+
+    def __init__(
+        self,
+        console: Console,
+        number: int,
+        engine: str,
+        kind: str,
+        name: str,
+        bundle: Bundle | None = None,
+    ) -> None:
+        self._console = console
+        self.id = number
+        self.engine = engine
+        self.type = kind
+        self.name = name
+        if bundle:
+            self.bundle = bundle
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        return Bundle(self._pull(f"ext-bundle {self.id}"), f"extension {self.id}")
+
+    @cached_property
+    def maps(self) -> Mapping[str, Any]:
+        """Each map by its name: a `Map`, or a `Queue` for a queue or a stack."""
+        return Maps(self._console, self.id, self.bundle)
+
+    @cached_property
+    def globals(self) -> Globals:
+        return Globals(self._console, self.id, self.bundle)
+
+    @property
+    def status(self) -> Status:
+        counts, _, fault = self._console.request(f"ext-status {self.id}").partition(b"\n")
+        runs, faults, dropped, memory = numbers(counts, 4, "ext-status")
+        return Status(runs, faults, dropped, memory, plain(fault.decode("ascii", "replace")) or None)
+
+    def run(self, data: bytes | str = b"", *, repeat: int = 1, port: int = 0) -> Result:
+        """Runs the program on `data`. Each repeat sees the data as the one before left it."""
+        if not isinstance(data, str | bytes | bytearray | memoryview) and not hasattr(data, "__bytes__"):
+            raise Error(f"the data must be bytes or text, not {type(data).__name__}")
+        data = data.encode(errors="surrogateescape") if isinstance(data, str) else bytes(data)
+        if len(data) > _native.MAX_DATA:
+            raise Error(f"the data has {len(data)} bytes, and the limit is {_native.MAX_DATA}")
+        if not (isinstance(repeat, int) and 0 < repeat < 2**64):
+            raise Error(f"repeat must be a positive integer, not {repeat!r}")
+        if not (isinstance(port, int) and 0 <= port < 2**32):
+            raise Error(f"port must be an integer from 0 to {2**32 - 1}, not {port!r}")
+
+        # The guest answers every tenth of a second, so a long series can be interrupted.
+        left, total = repeat, 0
+        while left:
+            try:
+                reply = self._console.request(f"ext-run {self.id} {left:d} {port:d}", data)
+            except Fault as fault:
+                raise Fault(f"{self.name} was stopped: {fault}") from None
+            counts, _, after = reply.rpartition(b" ")
+            value, runs, ns = numbers(counts, 3, "ext-run")
+            if not 0 < runs <= left:
+                raise malformed("ext-run")
+            data, left, total = unhex(after, "ext-run"), left - runs, total + ns
+        return Result(value, data, total / repeat)
+
+    def unload(self) -> None:
+        self._console.request(f"ext-unload {self.id}")
+
+    def bpf_listing(self) -> str:
+        """The instructions that were verified, with their source lines."""
+        return listing.bpf(self.bundle)
+
+    def machine_listing(self) -> str:
+        """The machine code as it lies in the guest."""
+        if self.engine == "interp":
+            raise Error(f"{self.name} is interpreted, so it has no machine code")
+        indexes = range(len(self.bundle.programs))
+        code = [self._pull(f"ext-code {self.id} {index}") for index in indexes]
+        return listing.machine(self.bundle, code, gates=self.engine == "native")
+
+    def _pull(self, command: str) -> bytes:
+        data = bytearray()
+        while len(data) <= _native.MAX_BUNDLE:
+            piece = unhex(self._console.request(f"{command} {len(data)}"), command)
+            data += piece
+            if len(piece) < _native.PIECE:
+                return bytes(data)
+        raise malformed(command)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._console.closed:
+            self.unload()
+
+    def __repr__(self) -> str:
+        return f"<Extension {self.id}: {self.name}, {self.type}, {self.engine}>"

@@ -1,0 +1,47 @@
+"""The runtime in this process. It has the same console as a VM, without the socket."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from unibpf import _native
+from unibpf.errors import Error
+from unibpf.guests.console import Console
+from unibpf.guests.guest import Guest
+from unibpf.guests.settings import Keywords, Settings
+
+# The runtime answers within the call that asks, so there is never anything to wait for.
+_TIMEOUT = 3600
+
+
+class _Channel:
+    def __init__(self, settings: str) -> None:
+        try:
+            self._runtime: _native.Runtime | None = _native.Runtime(settings)
+        except ValueError as error:
+            raise Error(str(error)) from None
+        self._reply = b""
+
+    def send(self, data: bytes, timeout: float) -> None:
+        runtime = self._runtime
+        if not runtime:
+            raise EOFError
+        self._reply = runtime.exchange(data)
+
+    def receive(self, timeout: float) -> bytes:
+        reply, self._reply = self._reply, b""
+        if not reply:
+            raise TimeoutError
+        return reply
+
+    def log(self) -> bytes:
+        return b""
+
+    def close(self) -> None:
+        self._runtime = None
+
+
+def local(**settings: Unpack[Keywords]) -> Guest:
+    """A guest in this process: the same runtime, boxes and checks as in a VM, at full speed."""
+    chosen = Settings(**settings)
+    return Guest(Console(_Channel(chosen.command_line()), _TIMEOUT), "in this process", chosen.key)

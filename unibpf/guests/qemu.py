@@ -1,0 +1,138 @@
+"""Starts QEMU, and makes sure that it ends when its owner does, and no sooner."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from unibpf.errors import Error
+from unibpf.tools import QEMU
+
+_LOG_SIZE = 4096
+
+# A watcher waits for a pipe to close, which happens however its holder dies, then removes the
+# folder and kills QEMU. PR_SET_PDEATHSIG would fire when the starting thread ends instead. The
+# watcher shares QEMU's process group, so the group's number cannot have gone to anyone else.
+_WATCHED = """
+folder=$1; shift
+exec 3<&0 </dev/null
+(exec >/dev/null 2>&1; read -r _ <&3; rm -rf -- "$folder"; kill -KILL 0) &
+exec "$@" 3<&-
+"""
+_lifelines: set[int] = set()
+
+
+def _drop_lifelines() -> None:
+    """In a forked child, which must not keep its parent's VMs alive."""
+    while _lifelines:
+        os.close(_lifelines.pop())
+
+
+os.register_at_fork(after_in_child=_drop_lifelines)
+
+
+@cache
+def accelerator() -> str:
+    """/dev/kvm can open without hardware support, and is then far slower than emulation."""
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    return "kvm" if flags & {"vmx", "svm"} and os.access("/dev/kvm", os.R_OK | os.W_OK) else "tcg"
+
+
+def machine(image: Path, memory: int, command_line: str) -> list[str]:
+    """The command for a VM without its debug socket."""
+    return [
+        QEMU.require(),
+        *("-machine", "microvm,acpi=off,pic=off,pit=off,rtc=on", "-m", f"{memory}M"),
+        *("-accel", accelerator(), "-cpu", "max"),
+        *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio"),
+        *("-kernel", str(image.absolute()), "-append", command_line),
+    ]
+
+
+class Vm:
+    """A QEMU process, and the private folder that holds its debug socket."""
+
+    def __init__(self, command: Sequence[str], *, detach: bool) -> None:
+        folder = Path(tempfile.mkdtemp(prefix="unibpf-"))
+        self.socket = folder / "console"
+        self._log = bytearray()
+        watched, lifeline = os.pipe()
+        _lifelines.add(lifeline)
+        try:
+            with socket.socket(socket.AF_UNIX) as listener:
+                # Made here, so that a client can connect before QEMU is up.
+                listener.bind(str(self.socket))
+                listener.listen()
+                devices = [
+                    *("-global", "virtio-mmio.force-legacy=false"),
+                    *("-chardev", f"socket,id=debug,fd={listener.fileno()},server=on,wait=off"),
+                    *("-device", "virtio-serial-device,max_ports=1"),
+                    *("-device", "virtconsole,chardev=debug"),
+                ]
+                self._process = subprocess.Popen(
+                    ["/bin/sh", "-c", _WATCHED, "unibpf", folder, *command, *devices],
+                    stdin=watched,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    # A detached QEMU holds its own lifeline.
+                    pass_fds=[listener.fileno(), *([lifeline] if detach else [])],
+                    start_new_session=True,  # out of reach of the terminal's Ctrl-C
+                )
+        except OSError as error:
+            _release(lifeline)
+            shutil.rmtree(folder)
+            raise Error(f"cannot start QEMU with a socket in {folder}: {error}") from None
+        finally:
+            os.close(watched)
+        self.pid = self._process.pid
+        self._reader = threading.Thread(target=_follow, args=(self._process, self._log), daemon=True)
+        self._reader.start()
+        self._stop = weakref.finalize(self, _stop, self._process, folder, lifeline)
+
+    def log(self) -> bytes:
+        """The end of what QEMU and the guest's serial port have printed."""
+        self._reader.join(0.2)  # if QEMU is exiting, its last words are on their way
+        return bytes(self._log)
+
+    def wait(self) -> None:
+        self._reader.join()
+
+    def stop(self) -> None:
+        self._stop()
+
+    def disown(self) -> None:
+        """Leaves a detached VM running when this process ends."""
+        self._stop.detach()
+
+
+def _follow(process: subprocess.Popen[bytes], log: bytearray) -> None:
+    assert process.stdout
+    with process.stdout:
+        while chunk := os.read(process.stdout.fileno(), _LOG_SIZE):
+            log += chunk
+            del log[:-_LOG_SIZE]
+
+
+def _release(lifeline: int) -> None:
+    _lifelines.remove(lifeline)
+    os.close(lifeline)
+
+
+def _stop(process: subprocess.Popen[bytes], folder: Path, lifeline: int) -> None:
+    if lifeline not in _lifelines:  # this is a forked child, and the VM is its parent's
+        return
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    _release(lifeline)
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,70 @@
+"""Verifying and signing without a VM."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Unpack
+
+from unibpf.errors import Error
+from unibpf.files import PathLike
+from unibpf.guests.local import local
+from unibpf.toolchain import build
+from unibpf.toolchain.bundle import Bundle
+from unibpf.toolchain.keys import KeyLike, signing_key
+from unibpf.toolchain.spec import Spec
+from unibpf.toolchain.verifier import Verdict
+
+
+@cache
+def _own_spec() -> Spec:
+    with local(keys=[]) as guest:
+        return guest.spec
+
+
+def resolve_spec(spec: Spec | PathLike | None) -> Spec:
+    if spec is None:
+        return _own_spec()
+    return spec if isinstance(spec, Spec) else Spec.load(spec)
+
+
+def verify(
+    path: PathLike,
+    name: str | None = None,
+    *,
+    spec: Spec | PathLike | None = None,
+    **options: Unpack[build.Keywords],
+) -> Verdict:
+    """Returns the verdict on a safe program, and raises `Denied` for any other.
+
+    `spec` is a guest's spec or a file that holds one; by default, the in-process runtime's.
+    """
+    return build.verify(build.Input.read(path), name, resolve_spec(spec), build.Options(**options))
+
+
+def sign(
+    path: PathLike,
+    name: str | None = None,
+    *,
+    spec: Spec | PathLike | None = None,
+    key: KeyLike | None = None,
+    verify: bool = True,
+    not_before: datetime | None = None,
+    not_after: datetime | timedelta | None = None,
+    **options: Unpack[build.Keywords],
+) -> Bundle:
+    """Verifies, compiles and signs a program. The bundle expires only if `not_after` says so."""
+    if isinstance(not_after, timedelta):
+        not_after = datetime.now(UTC) + not_after
+    if not_before and not_after and not_before.timestamp() > not_after.timestamp():
+        raise Error("the bundle would expire before it becomes valid")
+    return build.build(
+        build.Input.read(path),
+        name,
+        resolve_spec(spec),
+        build.Options(**options),
+        signing_key(key),
+        verify=verify,
+        not_before=not_before,
+        not_after=not_after,
+    )

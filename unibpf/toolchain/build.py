@@ -1,0 +1,173 @@
+"""The path of a program: link, verify, compile, sign."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+from unibpf import _native, files
+from unibpf.errors import Error
+from unibpf.toolchain import cache, source
+from unibpf.toolchain.bundle import Bundle, Claims, assemble, helper_order
+from unibpf.toolchain.keys import Key
+from unibpf.toolchain.prevail import Prevail
+from unibpf.toolchain.program import Program
+from unibpf.toolchain.spec import Spec
+from unibpf.toolchain.verifier import Checks, Verdict, Verifier
+
+_ELF_MAGIC = b"\x7fELF"
+
+
+@dataclass(frozen=True)
+class Options(Checks):
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Values for globals, `const volatile` ones above all. They are set before verifying."""
+    cflags: Sequence[str] = ()
+    """More flags for clang, such as -I and -D."""
+    verifier: Verifier = field(default_factory=Prevail)
+
+    def __post_init__(self) -> None:
+        if not (0 < self.time_limit < 2**32 and 0 < self.memory_limit < 2**63):
+            raise Error("the verifier's time limit and memory limit must be positive")
+        if isinstance(self.cflags, str):
+            raise Error("cflags is a list of flags, not one string")
+
+
+class Keywords(TypedDict, total=False):
+    """The fields of `Options`, as the public functions take them."""
+
+    strict_division: bool
+    require_termination: bool
+    time_limit: float
+    memory_limit: int
+    settings: Mapping[str, Any]
+    cflags: Sequence[str]
+    verifier: Verifier
+
+
+class Input(NamedTuple):
+    """A file, read once, so that a later change to it cannot change what runs."""
+
+    path: Path
+    data: bytes
+
+    @classmethod
+    def read(cls, path: files.PathLike) -> Input:
+        return cls(Path(path), files.read(path, _native.MAX_BUNDLE))
+
+    @property
+    def is_bundle(self) -> bool:
+        return _native.MAGIC.startswith(self.data[: len(_native.MAGIC)])
+
+    def compile(self, options: Options) -> bytes:
+        if self.data.startswith(_ELF_MAGIC):
+            return self.data
+        if self.is_bundle:
+            raise Error(f"{self.path} is already a bundle; give its source or its object")
+        if self.path.suffix not in source.SUFFIXES:
+            raise Error(f"{self.path} is not C (.c), assembly (.s), a BPF object or a bundle")
+        return source.compile_source(self.path, options.cflags)
+
+    def link(self, obj: bytes, name: str | None, spec: Spec, options: Options) -> Sequence[Program]:
+        # Imported here because a load from the cache does without them, and without LLVM.
+        from unibpf.toolchain import elf, link
+
+        assembly = self.data if self.path.suffix in source.ASSEMBLY else None
+        return link.link(elf.read(obj, str(self.path), assembly), name, spec, options.settings)
+
+
+def _verify(programs: Sequence[Program], options: Options) -> Verdict:
+    """One verdict for all the programs, or the first denial."""
+    verdicts = []
+    for program in programs:
+        verdict = options.verifier.verify(program, options)
+        if verdict.denial:
+            verdict.denial.verdict = verdict
+            raise verdict.denial
+        verdicts.append(verdict)
+    return replace(
+        verdicts[0],
+        instructions=sum(verdict.instructions for verdict in verdicts),
+        seconds=sum(verdict.seconds for verdict in verdicts),
+        memory=max(verdict.memory for verdict in verdicts),
+        log=lambda: "\n".join(verdict.log() for verdict in verdicts),
+    )
+
+
+def verify(file: Input, name: str | None, spec: Spec, options: Options) -> Verdict:
+    return _verify(file.link(file.compile(options), name, spec, options), options)
+
+
+def build(
+    file: Input,
+    name: str | None,
+    spec: Spec,
+    options: Options,
+    key: Key,
+    *,
+    native: bool = True,
+    verify: bool = True,
+    not_before: datetime | None = None,
+    not_after: datetime | None = None,
+) -> Bundle:
+    if spec.abi != _native.ABI:
+        raise Error(f"the guest has ABI {spec.abi}, and this UniBPF builds for ABI {_native.ABI}")
+    claims = Claims(spec.abi, not_before=not_before, not_after=not_after)
+    if verify:
+        claims = replace(
+            claims,
+            verified=True,
+            verifier=options.verifier.name,
+            strict_division=options.strict_division,
+            require_termination=options.require_termination,
+        )
+
+    obj = file.compile(options)
+    settings = {name: _frozen(value) for name, value in options.settings.items()}
+    limits = options.time_limit, options.memory_limit
+    inputs = (obj, str(file.path), name, str(spec), settings, limits, claims, native, key.public)
+    # Nothing says when another verifier's verdicts change.
+    entry = cache.name_for(*inputs) if type(options.verifier) is Prevail else None
+    if entry and (cached := cache.get(entry)):
+        return Bundle(cached)
+
+    programs = file.link(obj, name, spec, options)
+    if verify:
+        _verify(programs, options)
+    machine_code = {}
+    if native:
+        from unibpf.toolchain.native import compile_program
+
+        gates = helper_order(programs)
+        machine_code[spec.architecture] = [compile_program(p, gates, spec) for p in programs]
+    bundle = assemble(programs, machine_code, claims, str(file.path), key)
+    if entry:
+        cache.put(entry, bytes(bundle))
+    return bundle
+
+
+def _frozen(value: Any) -> Any:
+    """A setting in a form whose repr says all of it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        return {name: _frozen(item) for name, item in value.items()}
+    if isinstance(value, (bytes, bytearray, memoryview)) or hasattr(value, "__bytes__"):
+        return bytes(value)
+    if isinstance(value, Sequence):
+        return [_frozen(item) for item in value]
+    return int(value) if hasattr(value, "__index__") else value
+
+
+def check_signed(bundle: Bundle, name: str | None, options: Options) -> None:
+    """A bundle cannot be changed, so whatever else was asked for must already be true of it."""
+    if name not in (None, bundle.name):
+        raise Error(f"the bundle has no program {name}; it has: {bundle.name}")
+    if options.settings or options.cflags:
+        raise Error("a bundle is already signed: give settings and cflags when signing it")
+    for check in ("strict_division", "require_termination"):
+        if getattr(options, check) and not getattr(bundle.claims, check):
+            raise Error(f"the bundle was not verified with {check}")

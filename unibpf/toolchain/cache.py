@@ -1,0 +1,94 @@
+"""Keeps results between loads and between processes, in a folder that only its owner can write."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import importlib.util
+import os
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from unibpf import _native, files
+from unibpf.errors import Error
+from unibpf.tools import BUILT
+
+_MAX_BYTES = 256 << 20
+_PRUNE_ONE_IN = 32
+
+
+def stamp(paths: Iterable[files.PathLike]) -> list[tuple[str, int, int]]:
+    """Changes when one of these files or folders does."""
+    stamps = []
+    for path in paths:
+        with contextlib.suppress(OSError):
+            status = os.stat(path)  # noqa: PTH116 - several times faster than through a Path
+            stamps.append((os.fspath(path), status.st_ctime_ns, status.st_size))
+    return stamps
+
+
+@cache
+def _toolchain() -> str:
+    llvmlite = importlib.util.find_spec("llvmlite")
+    parts = [_native.__file__, BUILT / "maps.bc", *sorted(Path(__file__).parent.glob("*.py"))]
+    return repr(stamp([*parts, llvmlite and llvmlite.origin or ""]))
+
+
+def name_for(*inputs: object) -> str:
+    """Of the entry that these inputs decide, along with this installation's own code."""
+    digest = hashlib.sha256(_toolchain().encode())
+    for each in inputs:
+        data = each if isinstance(each, bytes) else repr(each).encode()
+        digest.update(b"%d:" % len(data))
+        digest.update(data)
+    return digest.hexdigest()
+
+
+def _folder() -> Path | None:
+    """Whoever can write here can get code signed, so any other folder is not used at all."""
+    if os.environ.get("UNIBPF_NO_CACHE"):
+        return None
+    folder = files.user_folder("XDG_CACHE_HOME", ".cache")
+    try:
+        if not folder.exists():
+            files.make_private_folder(folder)
+        return folder if _is_private(folder.stat()) else None
+    except (Error, OSError):
+        return None
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.geteuid() and not status.st_mode & 0o022
+
+
+def get(name: str) -> bytes | None:
+    if folder := _folder():
+        with contextlib.suppress(OSError), (folder / name).open("rb") as file:
+            # Checked on the open file too: a folder further up may be someone else's to swap.
+            check, data = file.read(32), file.read()
+            if _is_private(os.fstat(file.fileno())) and check == _checksum(name, data):
+                return data
+    return None
+
+
+def put(name: str, data: bytes) -> None:
+    """A cache that cannot be written only makes loading slower."""
+    if folder := _folder():
+        with contextlib.suppress(Error, OSError):
+            files.write(folder / name, _checksum(name, data) + data, mode=0o600)
+            if int(name, 16) % _PRUNE_ONE_IN == 0 or len(data) > _MAX_BYTES // _PRUNE_ONE_IN // 8:
+                _prune(folder)
+
+
+def _checksum(name: str, data: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + data).digest()
+
+
+def _prune(folder: Path) -> None:
+    entries = [(path.stat(), path) for path in folder.glob("[0-9a-f]" * 64)]
+    total = 0
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_atime):
+        total += status.st_blocks * 512
+        if total > _MAX_BYTES:
+            path.unlink()

@@ -1,0 +1,68 @@
+"""PREVAIL, configured for each program from the guest's spec."""
+
+from __future__ import annotations
+
+import json
+import time
+from typing import Any
+
+from unibpf import _native
+from unibpf.toolchain.program import MapType, Program
+from unibpf.toolchain.reasons import explain
+from unibpf.toolchain.verifier import Checks, Verdict
+
+
+class Prevail:
+    name = "PREVAIL 0.2.6"
+
+    def verify(self, program: Program, checks: Checks) -> Verdict:
+        start = time.perf_counter()
+        answer = _ask(program, checks, log=False)
+        seconds = time.perf_counter() - start
+        finding = answer["finding"]
+        return Verdict(
+            program=program.name,
+            instructions=len(program.code) // 8,
+            seconds=seconds,
+            memory=answer["memory"],
+            denial=finding and explain(program, checks, **finding),
+            # The log can be far larger than the work, so it is made only on request.
+            log=lambda: str(_ask(program, checks, log=True)["log"]),
+        )
+
+
+def _ask(program: Program, checks: Checks, log: bool) -> Any:
+    """`native/verifier/src/request.rs` is the other side."""
+    kind = program.type
+    offsets = {"data": kind.data, "end": kind.data_end, "meta": kind.data_meta}
+    request = {
+        "context": {"privileged": kind.privileged, "size": kind.context_size}
+        | {name: -1 if offset is None else offset for name, offset in offsets.items()},
+        "helpers": [
+            {
+                "id": number,
+                "arguments": [argument.name for argument in helper.arguments],
+                "returns": helper.returns.name,
+                "moves_packet": "moves-packet" in helper.traits,
+                "map_types": helper.map_types,
+            }
+            for number, helper in program.helpers.items()
+        ],
+        "maps": [
+            {
+                "map_type": each.type,
+                "key_size": each.key.size,
+                "value_size": each.value.size,
+                "max_entries": each.max_entries,
+                "read_only": each.read_only,
+                "holds_programs": each.type == MapType.PROG_ARRAY,
+                "inner": each.inner,
+            }
+            for each in program.maps
+        ],
+        "strict_division": checks.strict_division,
+        "require_termination": checks.require_termination,
+        "log": log,
+        "limits": {"seconds": checks.time_limit, "memory": checks.memory_limit},
+    }
+    return json.loads(_native.verify(json.dumps(request), program.code))

@@ -1,0 +1,90 @@
+"""Puts PREVAIL's findings into plain words. Its own words stay in the log."""
+
+from __future__ import annotations
+
+import re
+
+from unibpf.errors import Denied
+from unibpf.toolchain import isa
+from unibpf.toolchain.program import Program, map_type_name
+from unibpf.toolchain.verifier import Checks
+
+_SIMPLIFY = "simplify its nested loops, or call large functions from fewer places"
+
+# The first pattern that matches decides. {access} is what the instruction does to memory, and
+# {register} the register that PREVAIL names, or the argument that it is.
+_REASONS = {
+    "at most packet_size": "it may {access} past the end of the data; compare with data_end first",
+    "at least meta_offset": "it may {access} before the start of the data",
+    "Possible null access": "it may {access} through a null pointer; check the pointer first",
+    "read-only data": "it writes to read-only data",
+    "context pointer field": "it overwrites a pointer in its context",
+    r"at most r\d+\.shared_region_size": "it may {access} past the end of a map's value or a global",
+    r"at most r\d+\.alloc_mem_size": "it may {access} past the end of a ring-buffer record",
+    "stack_size": "it may {access} outside its stack frame",
+    r"at most 65535": "a pointer into the data may be more than 65535 bytes past its start",
+    r"Upper bound must be at most (\d+)": "it may {access} past the {0} bytes of its context",
+    "Lower bound must be at least 0": "it may {access} before the start of a value or its context",
+    "Stack content is not numeric|non-numerical value": (
+        "it may use stack memory that was never written, or that holds a pointer"
+    ),
+    "Possible division by zero": "it may divide by zero",
+    "Loop counter is too large": "this loop is not proved to end within 100000 rounds",
+    "Only numbers can be stored": "it stores a pointer where others can read it",
+    "Only numbers can be added": "it adds two pointers",
+    "Only numbers can be used as divisors": "it divides by a pointer",
+    "Cannot subtract pointers": "it compares or subtracts pointers that may lie in different objects",
+    "Only pointers can be dereferenced|FDs cannot": "{register} is used as a pointer, and is not one",
+    "Invalid size": "{register} is a size that may be zero or negative",
+    "Nonzero context offset": "{register} must be the context itself, not a pointer into it",
+    "null pointer|Non-null number": "{register} must be a pointer, or null with a size of zero",
+    "size is not singleton": "it may use one of several maps that differ in size",
+    r"type == number": "{register} must be a number here, and may be a pointer or never set",
+    r"type == ctx": "{register} must be the context",
+    r"type == map_fd_programs": "{register} must be a program array",
+    r"type == map_fd": "{register} must be a map",
+    r"type == alloc_mem": "{register} must be a ring-buffer record",
+    r"type in \{number,": "{register} may never have been set, or is a map",
+    r"type in \{": "{register} must be a pointer, and may be a number or never set",
+    "too many call stack frames": "its calls go more than 8 frames deep",
+    "illegal recursion": "it is recursive",
+}
+
+
+def explain(
+    program: Program, checks: Checks, kind: str, message: str, instruction: int | None
+) -> Denied:
+    reason = {
+        "time": f"it could not be verified within {checks.time_limit:g} s; {_SIMPLIFY}",
+        "memory": f"it could not be verified in {checks.memory_limit >> 20} MiB; {_SIMPLIFY}",
+        "nesting": "its loops are nested too deeply to be verified",
+        "zero-divisor": "it divides by zero",
+        "endless-loop": "this loop has no way out",
+        "failure": f"the verifier failed on it: {message[:200]}",
+    }.get(kind)
+    if instruction is None and (place := re.search(r"\(at (\d+)|^(\d+)[:/]", message)):
+        instruction = int(place[1] or place[2])
+    known = instruction is not None and 0 <= instruction < len(program.instructions)
+    insn = program.instructions[instruction or 0] if known else isa.Instruction(0)
+    return program.denial(reason or _translate(program, insn, message), instruction)
+
+
+def _translate(program: Program, insn: isa.Instruction, message: str) -> str:
+    helper = program.helpers[insn.imm].name if insn.is_helper_call else None
+    if match := re.search(r"map type (\d+) is not allowed", message):
+        return f"{helper} cannot be used on a map of type {map_type_name(int(match[1]))}"
+
+    access = "write" if "for write" in message else "read"
+    if "comparison" in message:
+        access = "point"
+    number = re.search(r"\br(\d+)\b", message.partition("(")[2])
+    register = f"r{number[1]}" if number else "a register"
+    if helper:
+        access = f"have {helper} {access}"
+        register = f"argument {number[1]} of {helper}" if number else register
+    elif insn.is_exit:
+        register = "the result"
+    for pattern, reason in _REASONS.items():
+        if match := re.search(pattern, message):
+            return reason.format(*match.groups(), access=access, register=register)
+    return message

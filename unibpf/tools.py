@@ -1,0 +1,46 @@
+"""The programs and files that UniBPF needs from the host, and how to get them."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from unibpf import _native
+from unibpf.errors import Error
+
+HEADERS = Path(__file__).parent / "include"
+BUILT = Path(_native.__file__).parent / "built"
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    purpose: str
+    package: str
+    candidates: tuple[str, ...]  # commands on the PATH, or absolute paths of files
+
+    def locate(self) -> str | None:
+        found = (c if c[0] == "/" and Path(c).exists() else shutil.which(c) for c in self.candidates)
+        return next(filter(None, found), None)
+
+    @property
+    def advice(self) -> str:
+        return f"it is needed to {self.purpose}; on Debian: sudo apt install {self.package}"
+
+    def require(self) -> str:
+        path = self.locate()
+        if not path:
+            raise Error(f"{self.name} is missing: {self.advice}")
+        return path
+
+
+# Instruction set v4 needs clang 18, so a versioned clang goes before a plain one that may be older.
+CLANG = Tool(
+    "clang",
+    "compile C and assembly",
+    "clang-19",
+    ("clang-19", "clang-22", "clang-21", "clang-20", "clang-18", "clang"),
+)
+QEMU = Tool("QEMU", "boot a guest", "qemu-system-x86", ("qemu-system-x86_64",))
+LIBBPF = Tool("libbpf", "compile C", "libbpf-dev", ("/usr/include/bpf/bpf_helper_defs.h",))
+LINUX = Tool("linux/bpf.h", "compile C", "linux-libc-dev", ("/usr/include/linux/bpf.h",))
+TOOLS = (CLANG, LIBBPF, LINUX, QEMU)
