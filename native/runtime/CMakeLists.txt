@@ -36,7 +36,7 @@ add_runtime(runtime_bare ${BARE_FLAGS})
 add_custom_command(
   OUTPUT maps.bc
   COMMAND ${CMAKE_C_COMPILER} -std=gnu11 -O2 -Xclang -disable-llvm-passes -emit-llvm -ffreestanding
-          -mgeneral-regs-only -fno-strict-aliasing ${WARNINGS} -iquote ${CMAKE_CURRENT_SOURCE_DIR}
+          -mno-implicit-float -fno-strict-aliasing ${WARNINGS} -iquote ${CMAKE_CURRENT_SOURCE_DIR}
           -MD -MF maps.d -c ${CMAKE_CURRENT_SOURCE_DIR}/maps/inline.c -o maps.bc
   DEPENDS maps/inline.c
   DEPFILE maps.d)

@@ -25,7 +25,7 @@ class Guest:
 
     def __init__(self, console: Console, place: str, key: KeyLike | None) -> None:
         self._console = console
-        self._place = place
+        self.place = place
         self._chosen_key = key
         self._known: WeakValueDictionary[int, Extension] = WeakValueDictionary()
         # Kept past an extension's end, for the events that it leaves behind.
@@ -149,4 +149,4 @@ class Guest:
         self.close()
 
     def __repr__(self) -> str:
-        return plain(f"<Guest {self._place}{', closed' * self._console.closed}>")
+        return plain(f"<Guest {self.place}{', closed' * self._console.closed}>")

@@ -27,6 +27,7 @@ TIMEOUT = 10
 MEMORY = 256
 _LEAST_MEMORY, _MOST_MEMORY = 8, 3072
 _LONGEST_COMMAND_LINE = 3000
+_HOW = {"kvm": " with KVM", "tcg": ", emulated"}
 
 
 class _Channel:
@@ -129,7 +130,7 @@ def boot(
     """
     chosen = Settings(**settings)
     vm = start(image, chosen, memory=memory, command_line=command_line, qemu_args=qemu_args)
-    guest = Guest(_greet(vm, timeout, own=True), f"in QEMU ({qemu.accelerator()})", chosen.key)
+    guest = Guest(_greet(vm, timeout, own=True), "in QEMU" + _HOW[qemu.accelerator()], chosen.key)
     guest.socket, guest.pid = vm.socket, vm.pid
     return guest
 

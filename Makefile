@@ -1,0 +1,71 @@
+# Each target first sets up whatever is missing, into .venv.
+
+PYTHON ?= python3
+export PYTHON
+BIN := .venv/bin
+# Folders are listed too, so that a removed file also leads to a rebuild.
+NATIVE := CMakeLists.txt $(shell find cmake guest native unibpf/include -not -path '*/target*')
+C_FILES := $(shell find guest native programs experiments tests unibpf/include \
+	-name '*.[ch]' -o -name '*.cpp')
+BUILD = $(firstword $(wildcard build/cp*))
+CRATE := --manifest-path native/verifier/Cargo.toml
+
+.PHONY: setup demo test lint format bench wheel clean tools dev-tools dev
+
+setup: .venv/built
+
+demo: setup
+	@$(BIN)/python programs/demo.py
+
+test: dev
+	$(BIN)/pytest
+
+lint: dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@echo clang-format-19 --dry-run
+	@clang-format-19 --dry-run --Werror $(C_FILES)
+	@echo clang-tidy-19
+	@find guest native -name '*.c' -o -name '*.cpp' | grep -v /inline.c \
+		| xargs -P $(shell nproc) -n 4 clang-tidy-19 --quiet -p $(BUILD) 2>/dev/null
+	cargo fmt --check $(CRATE)
+	cargo clippy --quiet --locked $(CRATE) --config $(BUILD)/cargo.toml -- -D warnings
+
+format: dev
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format --quiet
+	@clang-format-19 -i $(C_FILES)
+	cargo fmt $(CRATE)
+
+bench: dev
+	$(BIN)/python -m experiments
+
+wheel: setup
+	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf .venv build dist
+
+tools:
+	@scripts/install-tools
+
+dev-tools:
+	@scripts/install-tools dev
+
+dev: dev-tools .venv/dev
+
+.venv/pyvenv.cfg: | tools
+	@echo "==> Making .venv"
+	@$(PYTHON) -m venv .venv
+
+.venv/built: pyproject.toml $(NATIVE) | .venv/pyvenv.cfg
+	@echo "==> Building UniBPF and installing its Python packages; the first time takes minutes"
+	@$(BIN)/pip install --quiet scikit-build-core pybind11
+	@$(BIN)/pip install --quiet --no-build-isolation --editable .
+	@touch $@
+
+.venv/dev: pyproject.toml | .venv/built
+	@echo "==> Installing the test tools"
+	@$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,51 @@
+"""The built-in guest until it has answered a command, beside an empty guest until it prints."""
+
+import re
+import subprocess
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import unibpf
+from experiments import peers
+from experiments.harness import Samples, interleave, ratios, spread, table
+from unibpf.guests import qemu, remote
+
+ROUNDS = 31
+
+
+def _resident_mb(pid: int | None) -> float:
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024e-6
+
+
+def measure() -> dict[str, Samples]:
+    command = qemu.machine(peers.empty_guest(), remote.MEMORY, "")
+    memory: Samples = {"empty": [], "built-in": []}
+
+    def empty() -> float:
+        start = perf_counter()
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as vm:
+            if not (vm.stdout and vm.stdout.read(1)):
+                raise SystemExit("the empty guest did not boot")
+            seconds = perf_counter() - start
+            memory["empty"].append(_resident_mb(vm.pid))
+            vm.kill()
+        return seconds
+
+    def built_in() -> float:
+        start = perf_counter()
+        with unibpf.boot() as guest:  # which returns once the guest has answered `hello`
+            seconds = perf_counter() - start
+            memory["built-in"].append(_resident_mb(guest.pid))
+        return seconds
+
+    return {"seconds": interleave({"empty": empty, "built-in": built_in}, ROUNDS), "MB": memory}
+
+
+def report(results: dict[str, Samples]) -> str:
+    seconds = results["seconds"]
+    ms = {name: median(figures) * 1e3 for name, figures in seconds.items()}
+    mb = {name: median(figures) for name, figures in results["MB"].items()}
+    rows = [[name, f"{ms[name]:.1f}", f"{mb[name]:.1f}"] for name in ms]
+    gap = f"{spread(ratios(seconds, 'built-in', 'empty'))} times", f"{mb['built-in'] - mb['empty']:.1f} more"
+    return table(["Guest", "Start-up, ms", "Resident, MB"], [*rows, ["built-in over empty", *gap]])

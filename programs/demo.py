@@ -1,0 +1,36 @@
+"""The main job, step by step. `make demo` runs this."""
+
+import time
+from pathlib import Path
+
+import unibpf
+
+PROGRAMS = Path(__file__).parent.relative_to(Path.cwd())
+
+print("1. Booting a unikernel in QEMU")
+start = time.perf_counter()
+with unibpf.boot() as guest:
+    print(f"   {guest!r} is up after {time.perf_counter() - start:.2f} s, and reports")
+    print(f"   {guest.spec!r}")
+
+    print("2. Verifying hash.c against that spec")
+    print(f"   {unibpf.verify(PROGRAMS / 'hash.c', spec=guest.spec)}")
+
+    print("3. Compiling it to machine code, signing it and loading it")
+    ext = guest.load(PROGRAMS / "hash.c")
+    print(f"   {ext.bundle!r}")
+
+    print("4. Running it in its box")
+    result = ext.run(b"Hello", repeat=100_000)
+    print(f"   hash(b'Hello') = {result.value:#x}, in {result.ns:.0f} ns a run {guest.place}")
+    with unibpf.local() as here:
+        result = here.load(ext.bundle).run(b"Hello", repeat=100_000)
+        print(f"   The same bundle takes {result.ns:.1f} ns {here.place}")
+
+    print("5. Loading a program that reads past its data")
+    try:
+        guest.load(PROGRAMS / "security/out_of_bounds.c")
+    except unibpf.Denied as denied:
+        print(f"   Denied: {denied}".replace("\n", "\n   "))
+    else:
+        raise SystemExit("It was not denied.")
