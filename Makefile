@@ -9,6 +9,9 @@ C_FILES := $(shell find guest native programs experiments tests unibpf/include \
 	-name '*.[ch]' -o -name '*.cpp')
 BUILD = $(firstword $(wildcard build/cp*))
 CRATE := --manifest-path native/verifier/Cargo.toml
+# pytest warns of the loader that an editable plugin brings, unless its docstring says this.
+install = $(BIN)/pip install --quiet --no-build-isolation --editable $(1) && \
+	sed -i '1i "PYTEST_DONT_REWRITE"' .venv/lib/*/site-packages/_editable_*unibpf.py
 
 .PHONY: setup demo test lint format bench wheel clean tools dev-tools dev
 
@@ -28,7 +31,8 @@ lint: dev
 	@clang-format-19 --dry-run --Werror $(C_FILES)
 	@echo clang-tidy-19
 	@find guest native -name '*.c' -o -name '*.cpp' | grep -v /inline.c \
-		| xargs -P $(shell nproc) -n 4 clang-tidy-19 --quiet -p $(BUILD) 2>/dev/null
+		| xargs -P $(shell nproc) -n 4 clang-tidy-19 --quiet -p $(BUILD) \
+			--extra-arg=-fno-caret-diagnostics
 	cargo fmt --check $(CRATE)
 	cargo clippy --quiet --locked $(CRATE) --config $(BUILD)/cargo.toml -- -D warnings
 
@@ -62,10 +66,10 @@ dev: dev-tools .venv/dev
 .venv/built: pyproject.toml $(NATIVE) | .venv/pyvenv.cfg
 	@echo "==> Building UniBPF and installing its Python packages; the first time takes minutes"
 	@$(BIN)/pip install --quiet scikit-build-core pybind11
-	@$(BIN)/pip install --quiet --no-build-isolation --editable .
+	@$(call install,.)
 	@touch $@
 
 .venv/dev: pyproject.toml | .venv/built
 	@echo "==> Installing the test tools"
-	@$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
+	@$(call install,'.[dev]')
 	@touch $@

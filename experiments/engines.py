@@ -59,7 +59,9 @@ def measure() -> dict[str, Samples]:
                 runners[PEER] = _on_stock_ubpf(library, bundle)
                 # This also fills the maps, to half of their size.
                 for packet in packets(2048):
-                    outcomes = {(r.value, r.data) for r in (run(packet, 2) for run in runners.values())}
+                    outcomes = {
+                        (r.value, r.data) for r in (run(packet, 2) for run in runners.values())
+                    }
                     if len(outcomes) != 1:
                         raise SystemExit(f"the engines disagree on {name}: {packet.hex()}")
                 contenders = {
@@ -82,7 +84,9 @@ def report(results: dict[str, Samples]) -> str:
     ]
     means = []
     for engine in compared:
-        by_round = zip(*(ratios(samples, PEER, engine) for samples in results.values()), strict=True)
+        by_round = zip(
+            *(ratios(samples, PEER, engine) for samples in results.values()), strict=True
+        )
         means.append(spread([geometric_mean(each) for each in by_round]))
     heading = ["Program", *(f"{each}, ns" for each in (PEER, *ENGINES))]
     heading += (f"{each}, times as fast" for each in compared)

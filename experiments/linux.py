@@ -93,7 +93,9 @@ class KernelProgram:
 
     def run(self, data: bytes) -> tuple[int, bytes]:
         out = ctypes.create_string_buffer(8192)
-        options = _TestRun(ctypes.sizeof(_TestRun), data, ctypes.addressof(out), len(data), len(out))
+        options = _TestRun(
+            ctypes.sizeof(_TestRun), data, ctypes.addressof(out), len(data), len(out)
+        )
         _checked(_libbpf().bpf_prog_test_run_opts(self._descriptor, byref(options)))
         return options.value, out.raw[: options.size_out]
 
@@ -102,7 +104,9 @@ class KernelProgram:
         library = _libbpf()
         found = c_void_p(library.bpf_object__find_map_by_name(self._object, name.encode()))
         facts = ("type", "fd", "key_size", "value_size", "max_entries")
-        kind, descriptor, key, value, entries = (getattr(library, f"bpf_map__{f}")(found) for f in facts)
+        kind, descriptor, key, value, entries = (
+            getattr(library, f"bpf_map__{f}")(found) for f in facts
+        )
         if kind in (5, 6, 10):
             value = -(-value // 8) * 8 * library.libbpf_num_possible_cpus()
         return KernelMap(descriptor, key, value, entries)

@@ -20,8 +20,15 @@ def _unibpf_round(guest: unibpf.Guest, entries: dict[int, int]) -> list[float]:
     file, flags = PROGRAMS / "benchmarks/large_map.c", [f"-DENTRIES={len(entries)}"]
     with guest.load(file, cflags=flags) as first, guest.load(file, cflags=flags) as second:
         typed, raw = first.maps["table"], second.maps["table"]
-        packed = b"".join(k.to_bytes(4, "little") + v.to_bytes(8, "little") for k, v in entries.items())
-        work = partial(raw.update_bytes, packed), raw.dump_bytes, partial(typed.update, entries), typed.dump
+        packed = b"".join(
+            k.to_bytes(4, "little") + v.to_bytes(8, "little") for k, v in entries.items()
+        )
+        work = (
+            partial(raw.update_bytes, packed),
+            raw.dump_bytes,
+            partial(typed.update, entries),
+            typed.dump,
+        )
         seconds = [timed(each) for each in work]
         if raw.dump() != entries:
             raise SystemExit("the map does not hold what it was given")

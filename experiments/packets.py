@@ -13,7 +13,10 @@ def packets(count: int, seed: int = 1) -> list[bytes]:
     for _ in range(count):
         options = chance.choice([0] * 9 + [8])
         payload = _REQUEST[: chance.choice([6] * 7 + [522] * 4 + [1446])]
-        ports = chance.randrange(1024, 65536), chance.choice([22, 23, 53, 80, 443, 443, 8080, 40000])
+        ports = (
+            chance.randrange(1024, 65536),
+            chance.choice([22, 23, 53, 80, 443, 443, 8080, 40000]),
+        )
         transport = struct.pack("!HH16x", *ports) + payload
         length, protocol = 20 + options + len(transport), chance.choice([6, 6, 17])
         ip = struct.pack("!BxH4xBB2x", 0x45 + options // 4, length, 64, protocol)

@@ -47,5 +47,8 @@ def report(results: dict[str, Samples]) -> str:
     ms = {name: median(figures) * 1e3 for name, figures in seconds.items()}
     mb = {name: median(figures) for name, figures in results["MB"].items()}
     rows = [[name, f"{ms[name]:.1f}", f"{mb[name]:.1f}"] for name in ms]
-    gap = f"{spread(ratios(seconds, 'built-in', 'empty'))} times", f"{mb['built-in'] - mb['empty']:.1f} more"
+    gap = (
+        f"{spread(ratios(seconds, 'built-in', 'empty'))} times",
+        f"{mb['built-in'] - mb['empty']:.1f} more",
+    )
     return table(["Guest", "Start-up, ms", "Resident, MB"], [*rows, ["built-in over empty", *gap]])

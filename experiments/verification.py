@@ -28,7 +28,10 @@ def measure() -> dict[str, Samples]:
         count = len(program.instructions)
         theirs = partial(stock.verify, program.code, ctypes.c_size_t(count))
         label = f"{name}, {count} instructions" + ("" if theirs() else f", which {PEER} refuses")
-        contenders = {"UniBPF": partial(timed, partial(ours, program)), PEER: partial(timed, theirs)}
+        contenders = {
+            "UniBPF": partial(timed, partial(ours, program)),
+            PEER: partial(timed, theirs),
+        }
         results[label] = interleave(contenders, rounds)
     return results
 

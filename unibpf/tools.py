@@ -19,7 +19,9 @@ class Tool:
     candidates: tuple[str, ...]  # commands on the PATH, or absolute paths of files
 
     def locate(self) -> str | None:
-        found = (c if c[0] == "/" and Path(c).exists() else shutil.which(c) for c in self.candidates)
+        found = (
+            c if c[0] == "/" and Path(c).exists() else shutil.which(c) for c in self.candidates
+        )
         return next(filter(None, found), None)
 
     @property

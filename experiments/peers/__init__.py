@@ -39,12 +39,16 @@ def stock_prevail() -> ctypes.CDLL:
     source = f"source.pristine.directory='{_crates()}'"
     shutil.copytree(HERE / "stock_prevail", OUT / "prevail", dirs_exist_ok=True)
     config = ["--config", "source.crates-io.replace-with='pristine'", "--config", source]
-    subprocess.run(["cargo", "build", "--quiet", "--release", *config], cwd=OUT / "prevail", check=True)
+    subprocess.run(
+        ["cargo", "build", "--quiet", "--release", *config], cwd=OUT / "prevail", check=True
+    )
     return ctypes.CDLL(str(OUT / "prevail/target/release/libstock_prevail.so"))
 
 
 def empty_guest() -> Path:
     _crates()
     flags = ["-nostdlib", "-static", "-fuse-ld=lld", "-Wl,--image-base=0x100000"]
-    subprocess.run([CLANG.require(), *flags, HERE / "empty_guest.S", "-o", OUT / "empty"], check=True)
+    subprocess.run(
+        [CLANG.require(), *flags, HERE / "empty_guest.S", "-o", OUT / "empty"], check=True
+    )
     return OUT / "empty"

@@ -20,7 +20,7 @@ void virtio_console_open(const char *command_line)
     virtio_add_queue(device, &transmit, 1);
     transmit.available.flags = NO_INTERRUPT;
     virtio_start(device);
-    for (uint16_t i = 0; i < VIRTQ_SIZE; i++)
+    for (int i = 0; i < VIRTQ_SIZE; i++)
         virtq_offer(&receive, i, input[i], sizeof(input[i]), true);
     virtq_notify(&receive);
 }

@@ -31,7 +31,8 @@ template <size_t Size> void set_name(char (&field)[Size], std::string_view name)
     name.copy(field, Size - 1);
 }
 
-template <typename Record> py::bytes section(uint32_t type, const Record &record, py::bytes body)
+template <typename Record>
+py::bytes section(uint32_t type, const Record &record, const py::bytes &body)
 {
     std::string_view rest = body;
     ub_section head{type, static_cast<uint32_t>(sizeof(record) + rest.size())};

@@ -89,8 +89,10 @@ static bool add_section(struct ub_bundle *bundle, uint32_t type, struct ub_span 
     case UB_SECTION_TYPE:
         return set_once(&bundle->type, body);
     case UB_SECTION_HELPER:
-        return bundle->helper_count < UB_COUNT(bundle->helpers) &&
-               set_once(&bundle->helpers[bundle->helper_count++], body);
+        if (bundle->helper_count == UB_COUNT(bundle->helpers))
+            return false;
+        bundle->helpers[bundle->helper_count++] = body;
+        return true;
     case UB_SECTION_MAP:
         return add_map(bundle, body);
     case UB_SECTION_PROGRAM:

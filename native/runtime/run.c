@@ -156,7 +156,8 @@ __attribute__((noinline)) static void run_batch(void *argument)
     }
     batch->result->ns += unibpf_port_monotonic_ns() - start;
     batch->result->runs += runs - first;
-    batch->result->value = extension->type->returns_32_bits ? (uint32_t)outcome.value : outcome.value;
+    batch->result->value =
+        extension->type->returns_32_bits ? (uint32_t)outcome.value : outcome.value;
 }
 
 bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result)

@@ -21,9 +21,10 @@ static const struct ub_program_type program_types[] = {
 static const struct ub_helper *const helper_lists[] = {
     ub_map_helpers, ub_system_helpers, ub_printk_helpers, ub_output_helpers, ub_packet_helpers};
 
-#define FOR_EACH_HELPER(helper)                                                                    \
+/* Runs what follows with `helper` at each. */
+#define FOR_EACH_HELPER()                                                                          \
     for (size_t list = 0; list < UB_COUNT(helper_lists); list++)                                   \
-        for (const struct ub_helper *helper = helper_lists[list]; (helper)->name; (helper)++)
+        for (const struct ub_helper *helper = helper_lists[list]; helper->name; helper++)
 
 static void print_type(struct ub_text *text, const struct ub_program_type *type)
 {
@@ -56,7 +57,7 @@ static void end_list(struct ub_text *text)
 void ub_spec_print(struct ub_text *text)
 {
     ub_print(text, "bpf-helper-info=");
-    FOR_EACH_HELPER (helper) {
+    FOR_EACH_HELPER () {
         print_helper(text, helper);
         ub_print(text, ";");
     }
@@ -70,7 +71,7 @@ void ub_spec_print(struct ub_text *text)
     end_list(text);
 
     ub_print(text, "bpf-helper-traits=");
-    FOR_EACH_HELPER (helper) {
+    FOR_EACH_HELPER () {
         if (helper->map_types || helper->trait) {
             ub_print(text, "%x", helper->id);
             print_traits(text, helper);
@@ -105,7 +106,7 @@ const struct ub_program_type *ub_spec_find_type(struct ub_span wording)
 
 const struct ub_helper *ub_spec_find_helper(struct ub_span wording)
 {
-    FOR_EACH_HELPER (helper) {
+    FOR_EACH_HELPER () {
         char buffer[512];
         struct ub_text text = UB_TEXT(buffer);
         print_helper(&text, helper);

@@ -74,7 +74,7 @@ int track_flows(struct xdp_md *ctx)
     struct traffic *traffic = bpf_map_lookup_elem(&flows, &flow);
     if (!traffic)
         return bpf_map_update_elem(&flows, &flow, &(struct traffic){}, BPF_NOEXIST) ? XDP_DROP
-                                                                                   : XDP_PASS;
+                                                                                    : XDP_PASS;
     count(traffic, ctx);
     return XDP_PASS;
 }

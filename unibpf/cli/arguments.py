@@ -92,7 +92,9 @@ def parser() -> ArgumentParser:
 
     keygen = command("keygen", "make a signing key")
     keygen.add_argument("path", help="for the private key; the public key gets .pub added")
-    keygen.add_argument("--passphrase", action="store_true", help="ask for one, and encrypt the key")
+    keygen.add_argument(
+        "--passphrase", action="store_true", help="ask for one, and encrypt the key"
+    )
     keygen.add_argument("--json", action="store_true", help="report as JSON")
 
     boot = command("boot", "start a VM and print its debug socket")

@@ -33,7 +33,9 @@ def _report(arguments: Namespace, text: str, **facts: Any) -> None:
 
 
 def _cost(verdict: Verdict) -> dict[str, Any]:
-    return {name: getattr(verdict, name) for name in ("program", "instructions", "seconds", "memory")}
+    return {
+        name: getattr(verdict, name) for name in ("program", "instructions", "seconds", "memory")
+    }
 
 
 def report_error(error: Error) -> None:
@@ -121,7 +123,9 @@ def run(arguments: Namespace) -> None:
     program = arguments.program, arguments.name
     with (
         _guest(arguments) as guest,
-        guest.load(*program, engine=arguments.engine, verify=not arguments.no_verify, **options) as ext,
+        guest.load(
+            *program, engine=arguments.engine, verify=not arguments.no_verify, **options
+        ) as ext,
     ):
         try:
             result = ext.run(data, repeat=arguments.repeat, port=arguments.port)
@@ -179,7 +183,8 @@ def sign(arguments: Namespace) -> None:
     state = "verified" if bundle.claims.verified else "not verified"
     _report(
         arguments,
-        f"{output}: {bundle.name}, {state}, signed with key {key}" + (f", expires {end}" if end else ""),
+        f"{output}: {bundle.name}, {state}, signed with key {key}"
+        + (f", expires {end}" if end else ""),
         status="ok",
         bundle=str(output),
         program=bundle.name,
@@ -222,7 +227,9 @@ def boot(arguments: Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         vm.wait()
-        raise Error(f"the guest has stopped. Its last output was:\n{vm.log().decode(errors='replace')}")
+        raise Error(
+            f"the guest has stopped. Its last output was:\n{vm.log().decode(errors='replace')}"
+        )
 
 
 def shell(arguments: Namespace) -> int:
@@ -238,7 +245,10 @@ def doctor(arguments: Namespace) -> int:
     found = {tool.name: tool.locate() for tool in tools.TOOLS}
     missing = {tool.name: tool.advice for tool in tools.TOOLS if not found[tool.name]}
     rows = [f"{name}: {path or f'MISSING; {missing[name]}'}" for name, path in found.items()]
-    speed = {"kvm": "KVM", "tcg": "emulation, as there is no usable KVM; times in a VM will be slow"}
+    speed = {
+        "kvm": "KVM",
+        "tcg": "emulation, as there is no usable KVM; times in a VM will be slow",
+    }
     rows.append(f"VMs run under {speed[accelerator()]}")
     status = "error" if missing else "ok"
     facts = {"found": found, "missing": missing, "accelerator": accelerator()}

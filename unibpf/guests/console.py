@@ -18,7 +18,7 @@ _LAST_WORDS = 1000
 
 
 class Channel(Protocol):
-    """Carries bytes to and from a console. Raises TimeoutError, or EOFError if the guest is gone."""
+    """Carries a console's bytes. Raises TimeoutError, or EOFError if the guest is gone."""
 
     def send(self, data: bytes, timeout: float) -> None: ...
 

@@ -81,11 +81,15 @@ class Extension:
     def status(self) -> Status:
         counts, _, fault = self._console.request(f"ext-status {self.id}").partition(b"\n")
         runs, faults, dropped, memory = numbers(counts, 4, "ext-status")
-        return Status(runs, faults, dropped, memory, plain(fault.decode("ascii", "replace")) or None)
+        return Status(
+            runs, faults, dropped, memory, plain(fault.decode("ascii", "replace")) or None
+        )
 
     def run(self, data: bytes | str = b"", *, repeat: int = 1, port: int = 0) -> Result:
         """Runs the program on `data`. Each repeat sees the data as the one before left it."""
-        if not isinstance(data, str | bytes | bytearray | memoryview) and not hasattr(data, "__bytes__"):
+        if not isinstance(data, str | bytes | bytearray | memoryview) and not hasattr(
+            data, "__bytes__"
+        ):
             raise Error(f"the data must be bytes or text, not {type(data).__name__}")
         data = data.encode(errors="surrogateescape") if isinstance(data, str) else bytes(data)
         if len(data) > _native.MAX_DATA:

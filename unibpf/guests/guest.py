@@ -107,7 +107,7 @@ class Guest:
             return found
 
     def events(self) -> list[Event]:
-        """Takes what has happened since the last call: printk, ring-buffer, perf and fault events."""
+        """Takes the printk, ring-buffer, perf and fault events since the last call."""
         with self._console.lock:
             return read_events(self._console, self._map_name)
 

@@ -132,7 +132,9 @@ class Map(_Handle, MutableMapping[Any, Any]):
             if len(rows) != len(batch):
                 raise malformed("map-lookup")
             values += [
-                self.value_type.decode(unhex(row, "map-lookup", self.value_type.size)) if row else None
+                self.value_type.decode(unhex(row, "map-lookup", self.value_type.size))
+                if row
+                else None
                 for row in rows
             ]
         return values
@@ -141,7 +143,9 @@ class Map(_Handle, MutableMapping[Any, Any]):
         """A copy of the whole map."""
         data, size = self.dump_bytes(), self._entry_size
         keys = decode_column(self.key_type, data, 0, size)
-        return dict(zip(keys, decode_column(self.value_type, data, self.key_type.size, size), strict=True))
+        return dict(
+            zip(keys, decode_column(self.value_type, data, self.key_type.size, size), strict=True)
+        )
 
     def update(self, entries: Any = (), /, flags: int = ANY) -> None:  # type: ignore[override]
         """Stores a mapping, or pairs of key and value. If one does not fit its type, none is."""
@@ -152,7 +156,9 @@ class Map(_Handle, MutableMapping[Any, Any]):
         if "s" not in layout:
             with contextlib.suppress(struct.error):  # then the slow way names the culprit
                 packed = b"".join(starmap(struct.Struct(f"<{layout}").pack, pairs))
-        self.update_bytes(packed or b"".join(key.encode(k) + value.encode(v) for k, v in pairs), flags)
+        self.update_bytes(
+            packed or b"".join(key.encode(k) + value.encode(v) for k, v in pairs), flags
+        )
 
     def delete(self, keys: Iterable[Any]) -> int:
         """Returns how many of the keys were there."""
@@ -160,14 +166,18 @@ class Map(_Handle, MutableMapping[Any, Any]):
             raise Error(f"{self.name} is an array, whose entries cannot be deleted")
         data = b"".join(map(self.key_type.encode, keys))
         step = _native.PIECE // self.key_type.size * self.key_type.size
-        replies = (self._request("delete", data=data[i : i + step]) for i in range(0, len(data), step))
+        replies = (
+            self._request("delete", data=data[i : i + step]) for i in range(0, len(data), step)
+        )
         return sum(numbers(reply, 1, "map-delete")[0] for reply in replies)
 
     def clear(self) -> None:
         """Deletes every entry. An array's values become zero."""
         if self._kind in _ARRAYS:
             zero = bytes(self.value_type.size)
-            self.update_bytes(b"".join(struct.pack("<I", i) + zero for i in range(self.max_entries)))
+            self.update_bytes(
+                b"".join(struct.pack("<I", i) + zero for i in range(self.max_entries))
+            )
         else:
             self.delete(self.dump())
 
@@ -194,7 +204,11 @@ class Map(_Handle, MutableMapping[Any, Any]):
         return iter(self.dump())
 
     def __len__(self) -> int:
-        return self.max_entries if self._kind in _ARRAYS else len(self.dump_bytes()) // self._entry_size
+        return (
+            self.max_entries
+            if self._kind in _ARRAYS
+            else len(self.dump_bytes()) // self._entry_size
+        )
 
 
 class Queue(_Handle):

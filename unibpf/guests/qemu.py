@@ -95,7 +95,9 @@ class Vm:
         finally:
             os.close(watched)
         self.pid = self._process.pid
-        self._reader = threading.Thread(target=_follow, args=(self._process, self._log), daemon=True)
+        self._reader = threading.Thread(
+            target=_follow, args=(self._process, self._log), daemon=True
+        )
         self._reader.start()
         self._stop = weakref.finalize(self, _stop, self._process, folder, lifeline)
 

@@ -51,7 +51,9 @@ class _Channel:
                 raise Error(f"the guest at {path} is busy with another client") from None
             except OSError as error:
                 output = vm.log().decode(errors="replace").strip() if vm else ""
-                raise Error(output or f"cannot connect to {path}: {error.strerror or error}") from None
+                raise Error(
+                    output or f"cannot connect to {path}: {error.strerror or error}"
+                ) from None
             self._close = weakref.finalize(self, held.pop_all().close)
         self._spawn: SocketSpawn[bytes] = SocketSpawn(self._socket)
         self._spawn.delaybeforesend = None
@@ -135,7 +137,9 @@ def boot(
     return guest
 
 
-def connect(socket: files.PathLike, *, key: KeyLike | None = None, timeout: float = TIMEOUT) -> Guest:
+def connect(
+    socket: files.PathLike, *, key: KeyLike | None = None, timeout: float = TIMEOUT
+) -> Guest:
     """A guest for a VM that is already running. Closing it leaves the VM as it is."""
     guest = Guest(Console(_Channel(Path(socket)), timeout), f"at {socket}", key)
     guest.socket = Path(socket)

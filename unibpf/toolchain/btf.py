@@ -116,6 +116,7 @@ class Btf:
                 row = struct.unpack_from("<4I", extension, at + 8 + index * max(stride, 16))
                 offset, file, text, place = row
                 if place >> 10:  # line 0 is code that the compiler made up
-                    lines[offset] = Line(self.string(file), place >> 10, self.string(text).strip())
+                    path = self.string(file).removeprefix("./")
+                    lines[offset] = Line(path, place >> 10, self.string(text).strip())
             at += 8 + count * stride
         return found

@@ -120,7 +120,14 @@ class Bundle:
         self._data = data
         try:
             self._read(_native.parse_bundle(data))
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, OSError) as error:
+        except (
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            OverflowError,
+            OSError,
+        ) as error:
             raise Error(f"{origin}: {error}") from None
         except RecursionError:
             raise Error(f"{origin}: its notes are nested too deeply") from None

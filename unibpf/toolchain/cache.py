@@ -31,8 +31,8 @@ def stamp(paths: Iterable[files.PathLike]) -> list[tuple[str, int, int]]:
 @cache
 def _toolchain() -> str:
     llvmlite = importlib.util.find_spec("llvmlite")
-    parts = [_native.__file__, BUILT / "maps.bc", *sorted(Path(__file__).parent.glob("*.py"))]
-    return repr(stamp([*parts, llvmlite and llvmlite.origin or ""]))
+    parts = [Path(_native.__file__), BUILT / "maps.bc", *sorted(Path(__file__).parent.glob("*.py"))]
+    return repr(stamp([*parts, (llvmlite and llvmlite.origin) or ""]))
 
 
 def name_for(*inputs: object) -> str:

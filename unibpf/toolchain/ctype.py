@@ -145,7 +145,9 @@ class Record(CType):
         if isinstance(value, Sequence) and len(value) == len(self.fields):
             value = dict(zip(self.fields, value, strict=True))
         if not isinstance(value, Mapping) or not value.keys() <= self.fields.keys():
-            raise Error(f"{self} has the fields {', '.join(self.fields)}; it cannot be {value!r:.60}")
+            raise Error(
+                f"{self} has the fields {', '.join(self.fields)}; it cannot be {value!r:.60}"
+            )
         whole = written = 0
         for name, item in value.items():
             offset, bits, ctype = self.fields[name]

@@ -19,7 +19,13 @@ _NOT_DATA = ("license", "version", ".eh_frame", ".xdp_run_config", "xdp_metadata
 _NO_PREALLOC, _NO_COMMON_LRU, _NUMA_NODE, _ZERO_SEED, _MMAPABLE = 1, 2, 4, 64, 1024
 _PRESERVE_ELEMS, _INNER_MAP = 2048, 4096
 _HARMLESS = (
-    _NO_PREALLOC | _NO_COMMON_LRU | _NUMA_NODE | _ZERO_SEED | _MMAPABLE | _PRESERVE_ELEMS | _INNER_MAP
+    _NO_PREALLOC
+    | _NO_COMMON_LRU
+    | _NUMA_NODE
+    | _ZERO_SEED
+    | _MMAPABLE
+    | _PRESERVE_ELEMS
+    | _INNER_MAP
 )
 
 
@@ -109,7 +115,9 @@ def _btf_map(types: btf.Btf, name: str, record: btf.Type) -> MapDefinition:
         size = number(f"{member}_size")
         found = types.ctype(targets[member]) if member in targets else ctype.guess(size)
         if size not in (0, found.size) or found.size >> 32:
-            raise Error(f"map {name} has a {member} of {found.size} bytes, and {member}_size {size}")
+            raise Error(
+                f"map {name} has a {member} of {found.size} bytes, and {member}_size {size}"
+            )
         return found
 
     return MapDefinition(

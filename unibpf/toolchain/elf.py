@@ -159,4 +159,6 @@ def _add_assembly_lines(elf: Any, code: list[Section], file: str, source: list[s
             if state and state.end_sequence:
                 section = next(sections, None)
             elif state and section and state.line <= len(source):
-                section.lines[state.address] = Line(file, state.line, source[state.line - 1].strip())
+                section.lines[state.address] = Line(
+                    file, state.line, source[state.line - 1].strip()
+                )

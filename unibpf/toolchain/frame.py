@@ -51,7 +51,9 @@ def loans(program: Program, helper: Helper, facts: Sequence[Fact]) -> Iterator[L
             yield Loan(None, 0, True)
         else:
             size = None if is_string else _size(program, helper, position, facts)
-            yield Loan(fact.offset, fact.offset + size if size is not None else 0, argument in _WRITTEN)
+            yield Loan(
+                fact.offset, fact.offset + size if size is not None else 0, argument in _WRITTEN
+            )
 
 
 def _inside(start: int | None, end: int) -> bool:

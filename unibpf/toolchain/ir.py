@@ -6,12 +6,26 @@ from unibpf.toolchain import isa
 
 Value = str | int
 
-_PLAIN = {isa.ADD: "add", isa.SUB: "sub", isa.MUL: "mul", isa.OR: "or", isa.AND: "and", isa.XOR: "xor"}
+_PLAIN = {
+    isa.ADD: "add",
+    isa.SUB: "sub",
+    isa.MUL: "mul",
+    isa.OR: "or",
+    isa.AND: "and",
+    isa.XOR: "xor",
+}
 _SHIFTS = {isa.LSH: "shl", isa.RSH: "lshr", isa.ARSH: "ashr"}
 _COMPARISONS = {
-    **{isa.JEQ: "eq", isa.JNE: "ne"},
-    **{isa.JGT: "ugt", isa.JGE: "uge", isa.JLT: "ult", isa.JLE: "ule"},
-    **{isa.JSGT: "sgt", isa.JSGE: "sge", isa.JSLT: "slt", isa.JSLE: "sle"},
+    isa.JEQ: "eq",
+    isa.JNE: "ne",
+    isa.JGT: "ugt",
+    isa.JGE: "uge",
+    isa.JLT: "ult",
+    isa.JLE: "ule",
+    isa.JSGT: "sgt",
+    isa.JSGE: "sge",
+    isa.JSLT: "slt",
+    isa.JSLE: "sle",
 }
 
 

@@ -86,8 +86,13 @@ def wide_immediate(code: Sequence[Instruction], pc: int) -> int:
     return code[pc].imm & 0xFFFFFFFF | (code[pc + 1].imm & 0xFFFFFFFF) << 32
 
 
-_ARITHMETIC = dict(enumerate("+ - * / | & << >> . % ^".split())) | {MOV >> 4: "", ARSH >> 4: "s>>"}
-_CONDITIONS = dict(enumerate(". == > >= & != s> s>= . . < <= s< s<=".split()))
+_ARITHMETIC = dict(enumerate(["+", "-", "*", "/", "|", "&", "<<", ">>", ".", "%", "^"])) | {
+    MOV >> 4: "",
+    ARSH >> 4: "s>>",
+}
+_CONDITIONS = dict(
+    enumerate([".", "==", ">", ">=", "&", "!=", "s>", "s>=", ".", ".", "<", "<=", "s<", "s<="])
+)
 
 
 def _arithmetic(insn: Instruction) -> str:
@@ -133,9 +138,7 @@ def _access(insn: Instruction) -> str:
     return f"r{insn.src} = fetch({change})" if insn.imm & FETCH else change
 
 
-def text(
-    code: Sequence[Instruction], pc: int, maps: Sequence[str], helpers: dict[int, str]
-) -> str:
+def text(code: Sequence[Instruction], pc: int, maps: Sequence[str], helpers: dict[int, str]) -> str:
     """One instruction in the style of LLVM's assembler, with jumps to absolute indexes."""
     insn = code[pc]
     if insn.kind in (ALU32, ALU64):

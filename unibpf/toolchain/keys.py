@@ -35,7 +35,9 @@ class Key:
         if locked and not passphrase:
             raise NeedsPassphrase(f"{path} needs a passphrase")
         try:
-            private = pem.load_pem_private_key(data, passphrase.encode() if locked and passphrase else None)
+            private = pem.load_pem_private_key(
+                data, passphrase.encode() if locked and passphrase else None
+            )
         except (ValueError, UnsupportedAlgorithm):
             cause = "has another passphrase, or is damaged" if locked else "is not a private key"
             raise Error(f"{path} {cause}") from None
@@ -56,7 +58,9 @@ class Key:
         key, public_path = cls(), Path(f"{path}.pub")
         if public_path.exists() and not path.exists():
             raise Error(f"{public_path} exists, and a key is never overwritten")
-        cipher = pem.BestAvailableEncryption(passphrase.encode()) if passphrase else pem.NoEncryption()
+        cipher = (
+            pem.BestAvailableEncryption(passphrase.encode()) if passphrase else pem.NoEncryption()
+        )
         private = key._private.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, cipher)
         public = key._private.public_key().public_bytes(
             pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo

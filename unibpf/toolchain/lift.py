@@ -87,9 +87,9 @@ class _Function(Writer):
         )
         self.emit(f"%frame = alloca [{_native.FRAME_SIZE} x i8], align 8")
         self.emit(f"%key = alloca [{_LONGEST_INLINE_KEY} x i8], align 8")
-        first: dict[int | str, Value] = dict.fromkeys(range(10), 0)
-        first |= {n: f"%a{n}" for n in range(1, 6)} | {10: self.frame_pointer}
-        for register, value in (first | {"budget": "%budget"}).items():
+        first: dict[int | str, Value] = {n: f"%a{n}" if 1 <= n <= 5 else 0 for n in range(10)}
+        first[10], first["budget"] = self.frame_pointer, "%budget"
+        for register, value in first.items():
             self.emit(f"%r.{register} = alloca i64")
             self.set(register, value)
         self._clear_frame()
@@ -110,7 +110,9 @@ class _Function(Writer):
         """Unwritten slots must not show what the guest left on its own stack."""
         known = (fact for facts in self.flow.facts.values() for fact in facts[:10])
         offsets = [fact.offset or 0 for fact in known if isinstance(fact, flow.InFrame)]
-        displacements = [self.code[pc].offset for pc in self.flow.facts if not self.code[pc].is_jump]
+        displacements = [
+            self.code[pc].offset for pc in self.flow.facts if not self.code[pc].is_jump
+        ]
         lowest = max(min([0, *offsets]) + min([0, *displacements]), -_native.FRAME_SIZE)
         for offset in range(lowest // 8 * 8 if self.private else 0, 0, 8):
             self.emit(f"store i64 0, ptr {self._private(offset)}")

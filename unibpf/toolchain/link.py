@@ -116,7 +116,12 @@ class _Linker:
         return Program(entry.name, kind, isa.encode(code), (), helpers, lines)
 
     def _relocate(
-        self, function: Function, index: int, code: list[isa.Instruction], pc: int, callee: int | None
+        self,
+        function: Function,
+        index: int,
+        code: list[isa.Instruction],
+        pc: int,
+        callee: int | None,
     ) -> None:
         insn = code[pc]
         relocation = function.section.relocations.get((function.place[1] + index) * isa.SIZE)
@@ -136,7 +141,9 @@ class _Linker:
             number = self._map_at(relocation.symbol._replace(offset=offset))
             definition = self.kept[number].definition
             self.uses_program_array |= definition.type == MapType.PROG_ARRAY
-            code[pc] = insn._replace(src=isa.MAP_VALUE if definition.is_data else isa.MAP, imm=number)
+            code[pc] = insn._replace(
+                src=isa.MAP_VALUE if definition.is_data else isa.MAP, imm=number
+            )
             code[pc + 1] = code[pc + 1]._replace(imm=offset if definition.is_data else 0)
         else:
             name = relocation.symbol.name

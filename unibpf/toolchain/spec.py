@@ -95,7 +95,7 @@ class Spec:
         lines = (line.strip().partition("=") for line in text.splitlines())
         self._lines = {name: value for name, _, value in lines if name.startswith("bpf-")}
 
-        traits = dict(self._items("bpf-helper-traits", f"({_HEX})( [ -~]+)"))
+        traits = {i[0]: i[1] for i in self._items("bpf-helper-traits", f"({_HEX})( [ -~]+)")}
         pattern = f"(({_HEX}),({_HEX}):({_NAME})\\(((?:[0-9a-c](?:,[0-9a-c]){{0,4}})?)\\)->([0-3]))"
         self.helpers = tuple(
             _helper(*fields, traits.get(fields[1], ""))

@@ -18,7 +18,8 @@ static void flush(void)
     __asm__ volatile("mov %0, %%cr3" : : "r"(page_root) : "memory");
 }
 
-/* Splits the first large page, to protect the image and to unmap address 0 and the stack's guard. */
+/* Splits the first large page, to protect the image and to unmap address 0 and the stack's guard.
+ */
 void paging_init(void)
 {
     static _Alignas(UNIBPF_PAGE) uint64_t table[ENTRIES];

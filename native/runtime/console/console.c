@@ -80,7 +80,7 @@ static void answer(struct unibpf *runtime, struct ub_span line, uint64_t id, boo
     char *text = request.reply.start;
     for (size_t i = 0; i < request.reply.used; i++) {
         bool plain = (text[i] >= ' ' && text[i] <= '~' && text[i] != '@') || text[i] == '\n';
-        text[i] = plain ? text[i] : '?';
+        text[i] = (char)(plain ? text[i] : '?');
     }
     console->reply_id = id;
     console->reply_status = request.status;
@@ -100,7 +100,9 @@ static void send_reply(struct ub_console *console, uint64_t id, const char *stat
 static void serve_host(struct unibpf *runtime, struct ub_span line)
 {
     struct ub_console *console = &runtime->console;
-    bool whole = console->line_size > UB_MAX_LINE || (line.size && line.start[--line.size] == ';');
+    bool ended = line.size && line.start[line.size - 1] == ';';
+    bool whole = ended || console->line_size > UB_MAX_LINE;
+    line.size -= ended;
     uint64_t id = 0;
     uint64_t boot = 0;
     if (!whole || !ub_parse_decimal(ub_take_word(&line), &id) ||

@@ -71,7 +71,8 @@ static void lookup_all(void *argument)
     for (size_t at = 0; at < job->records.size; at += layout->key_size) {
         ub_key_read(&key, job->target.map, job->records.start + at);
         uint32_t value = job->target.operations->lookup(layout, key.words);
-        ub_write_hex(&job->request->reply, ub_at(layout->box, value), value ? layout->value_size : 0);
+        ub_write_hex(&job->request->reply, ub_at(layout->box, value),
+                     value ? layout->value_size : 0);
         ub_write(&job->request->reply, "\n", 1);
     }
 }

@@ -56,7 +56,8 @@ static bool load(struct ub_extension *extension, uint32_t index, struct ub_text 
     program->block = ub_allocate(gates + native->code.size);
     if (!program->block)
         return ub_fail(error, "the guest is out of memory");
-    uint8_t *code = memcpy((uint8_t *)program->block + gates, native->code.start, native->code.size);
+    uint8_t *code =
+        memcpy((uint8_t *)program->block + gates, native->code.start, native->code.size);
     write_stop_gate(gate_before(code, UB_GATE_OUT_OF_BUDGET), program->run, ub_run_out_of_budget);
     write_stop_gate(gate_before(code, UB_GATE_TOO_DEEP), program->run, ub_run_too_deep);
     for (size_t i = 0; i < helpers; i++)

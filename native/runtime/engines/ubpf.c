@@ -103,9 +103,10 @@ static bool load_interp(struct ub_extension *extension, uint32_t index, struct u
         return report(error, NULL);
     configure(extension, program->vm, ub_allocate(program->length * sizeof(uint32_t)));
     struct ub_instruction *code = ub_allocate(source.size);
-    bool loaded = code && program->vm->box.costs
-                      ? load_code(extension, program, memcpy(code, source.start, source.size), error)
-                      : report(error, NULL);
+    bool loaded =
+        code && program->vm->box.costs
+            ? load_code(extension, program, memcpy(code, source.start, source.size), error)
+            : report(error, NULL);
     ub_free(code);
     return loaded;
 }
@@ -120,7 +121,7 @@ static bool load_jit(struct ub_extension *extension, uint32_t index, struct ub_t
     char *message = NULL;
     if (draft && !ubpf_translate_ex(program->vm, draft, &size, &message, ExtendedJitMode))
         program->block = ub_allocate(size);
-    if (program->block)
+    if (draft && program->block)
         memcpy(program->block, draft, size);
     ub_free(draft);
     if (!program->block || !ub_seal_code(program->block))

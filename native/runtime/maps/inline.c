@@ -10,8 +10,8 @@
         uint32_t max_entries, const uint64_t *key)                                                 \
     {                                                                                              \
         const struct ub_table_entry *entry = (const void *)ub_at(box, entry_offset);               \
-        struct ub_layout map = {box, entry->offset, key_size, value_size, max_entries,             \
-                                entry->seed};                                                      \
+        struct ub_layout map = {                                                                   \
+            box, entry->offset, key_size, value_size, max_entries, entry->seed};                   \
         return lookup(&map, key);                                                                  \
     }
 

@@ -35,12 +35,13 @@ static const uint64_t *mask(const struct ub_layout *map, struct ub_key *masked, 
                             uint32_t length)
 {
     uint32_t keep = 32 + length;
+    uint64_t first = key[0] >> 32 << 32 | length;
     for (uint32_t i = 0; i < ub_key_words(map); i++) {
         uint32_t bits = ub_min(keep, 64);
-        masked->words[i] = bits ? key[i] & __builtin_bswap64(UINT64_MAX << (64 - bits)) : 0;
+        uint64_t kept = bits ? __builtin_bswap64(UINT64_MAX << (64 - bits)) : 0;
+        masked->words[i] = (i ? key[i] : first) & kept;
         keep -= bits;
     }
-    masked->words[0] = masked->words[0] >> 32 << 32 | length;
     return masked->words;
 }
 

@@ -12,7 +12,9 @@ __all__ = ["Shell", "converse"]
 
 
 def _script() -> Iterator[str]:
-    with open(sys.stdin.fileno(), encoding="utf-8-sig", errors="surrogateescape", closefd=False) as pipe:
+    with open(
+        sys.stdin.fileno(), encoding="utf-8-sig", errors="surrogateescape", closefd=False
+    ) as pipe:
         yield from pipe
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -13,7 +14,6 @@ from unibpf.guests.extension import ENGINES, Extension
 from unibpf.guests.guest import Guest
 from unibpf.guests.maps import Map, Queue
 from unibpf.plain import plain
-
 
 
 class Command(NamedTuple):
@@ -114,17 +114,18 @@ class Shell:
 
 
 def _split(text: str, name: str) -> list[str]:
-    """Words may be quoted. A program's text and a map's values are the rest of the line, as typed."""
+    """Words may be quoted. A program's text and a map's values are left as they were typed."""
     leading = {"bpf_exec": 2, "prog run": 1}.get(name)
     if name.startswith(("map", "global")):
         return re.findall(r"""(?:"(?:\\.|[^"])*"|'(?:\\.|[^'])*'|\S)+""", text)
-    lexer = shlex.shlex(text, posix=True)
+    stream = io.StringIO(text)
+    lexer = shlex.shlex(stream, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     try:
         words = [word for _, word in zip(range(leading or len(text)), lexer, strict=False)]
     except ValueError:
         raise Error("a quotation is not closed") from None
-    rest = lexer.instream.read().strip()  # type: ignore[attr-defined]
+    rest = stream.read().strip()
     return [*words, rest] if rest else words
 
 
@@ -152,7 +153,9 @@ def _cwd(shell: Shell, words: list[str]) -> None:
 
 @command("help", "[COMMAND]", "show this")
 def _help(shell: Shell, words: list[str]) -> None:
-    chosen = {name: each for name, each in sorted(COMMANDS.items()) if name.startswith(" ".join(words))}
+    chosen = {
+        name: each for name, each in sorted(COMMANDS.items()) if name.startswith(" ".join(words))
+    }
     if not chosen:
         raise Error(f"the shell has no command {' '.join(words)}")
     for name, each in chosen.items():

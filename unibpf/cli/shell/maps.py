@@ -88,5 +88,3 @@ def _global(shell: Shell, words: list[str]) -> None:
         variables[words[1]] = _value(words[2:])
     for name in words[1:2] or variables:
         say(f"{name} = {values.show(variables[name])}")
-
-

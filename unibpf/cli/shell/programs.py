@@ -86,5 +86,3 @@ def _dump_machine(shell: Shell, words: list[str]) -> None:
 @command("prog unload", "PROG", "unload an extension")
 def _unload(shell: Shell, words: list[str]) -> None:
     _chosen(shell, words).unload()
-
-

@@ -10,4 +10,5 @@
 
 /* Adds zeroed space at each end of a `bpffilter` program's packet, or removes some if the amount
  * is negative. Returns 0 or -EINVAL. Pointers into the packet must be read again afterwards. */
-static long (*const bpf_packet_add_space)(int head, int tail) = (void *)UNIBPF_FUNC_packet_add_space;
+static long (*const bpf_packet_add_space)(int head,
+                                          int tail) = (void *)UNIBPF_FUNC_packet_add_space;

@@ -1,0 +1,86 @@
+import itertools
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from unibpf.guests.extension import ENGINES
+
+pytest_plugins = ["pytester"]
+
+ROOT = Path(__file__).parent.parent
+PRELUDE = """\
+#include <unibpf/bpf.h>
+#define MAP(name, kind, entries, K, V) struct { __uint(type, BPF_MAP_TYPE_##kind); \
+__uint(max_entries, entries); __type(key, K); __type(value, V); } name SEC(".maps")
+#define KEYLESS(name, kind, entries) struct { __uint(type, BPF_MAP_TYPE_##kind); \
+__uint(max_entries, entries); } name SEC(".maps")
+#define MAIN SEC("executable") __u64 entry(struct executable_md *ctx)
+char LICENSE[] SEC("license") = "GPL";
+"""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_home(tmp_path_factory):
+    """The tests never see the user's key, cache or history."""
+    with pytest.MonkeyPatch.context() as patch:
+        for kind in ("CONFIG", "CACHE", "STATE"):
+            patch.setenv(f"XDG_{kind}_HOME", str(tmp_path_factory.mktemp(kind.lower())))
+        for name in ("KEY", "PASSPHRASE", "NO_CACHE"):
+            patch.delenv(f"UNIBPF_{name}", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_the_repository(monkeypatch):
+    monkeypatch.chdir(ROOT)
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def guest(unibpf_guest):
+    return unibpf_guest
+
+
+@pytest.fixture
+def here(unibpf_local):
+    return unibpf_local
+
+
+@pytest.fixture
+def vm(unibpf_vm):
+    return unibpf_vm
+
+
+@pytest.fixture(scope="session")
+def write(tmp_path_factory):
+    """The same text gets the same file, so that it is compiled once for all guests and engines."""
+    known, numbers = {}, itertools.count()
+
+    def write(text, suffix):
+        if text not in known:
+            known[text] = tmp_path_factory.mktemp("source") / f"program{next(numbers)}{suffix}"
+            known[text].write_text(text)
+        return known[text]
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def c(write):
+    return lambda text: write(PRELUDE + textwrap.dedent(text), ".c")
+
+
+@pytest.fixture(scope="session")
+def asm(write):
+    """Takes the body of a program, with `;` between instructions."""
+
+    def asm(text, section="executable"):
+        head = f'.section {section}, "ax"\n.globl entry\nentry:\n'
+        return write(head + text.replace(";", "\n") + "\n", ".s")
+
+    return asm

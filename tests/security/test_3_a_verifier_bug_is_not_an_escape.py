@@ -1,0 +1,151 @@
+import random
+import re
+import socket
+from pathlib import Path
+
+import pytest
+from pexpect.socket_pexpect import SocketSpawn
+
+import unibpf
+from tests.support import HASH, HELLO, Gullible
+from unibpf import Fault
+from unibpf.guests.extension import ENGINES
+
+pytestmark = pytest.mark.security
+
+# The guest's image, its heap, kernel addresses, and the edges of the box.
+WILD = [0, 8, 0xFFFF, 0x200000, 0x7FFFFFFF, 0xFFFFFFFC, 2**32, 2**47, 2**63, 2**64 - 1]
+
+
+def words(*numbers):
+    return b"".join(number.to_bytes(8, "little") for number in numbers)
+
+
+@pytest.fixture
+def load(guest, engine):
+    return lambda path: guest.load(path, engine=engine, verifier=Gullible())
+
+
+@pytest.mark.parametrize(
+    "access",
+    [
+        "r0 = *(u64 *)(r2 + 0)",
+        "r2 = *(s8 *)(r2 - 32768)",
+        "*(u64 *)(r2 + 0) = r2",
+        "*(u32 *)(r2 + 0) = 7",
+        "lock *(u64 *)(r2 + 0) += r2",
+        "r0 = cmpxchg_64(r2 + 0, r0, r1)",
+    ],
+)
+def test_a_wild_access_faults(guest, load, asm, access):
+    ext = load(asm(f"r1 = *(u64 *)(r1 + 0); r2 = *(u64 *)(r1 + 0); r0 = 0; {access}; exit"))
+    for address in WILD:
+        with pytest.raises(Fault, match="of its box"):
+            ext.run(words(address))
+    assert guest.load(HASH).run(b"Hello").value == HELLO
+
+
+def test_the_upper_half_of_an_address_is_ignored(load, asm):
+    text = "r1 = *(u64 *)(r1 + 0); r2 = *(u64 *)(r1 + 0); r2 += r1; r0 = *(u64 *)(r2 + 8); exit"
+    ext = load(asm(text))
+    assert [ext.run(words(high << 32, 77)).value for high in (1, 0x7FFF, 2**32 - 1)] == [77] * 3
+
+
+def test_one_extension_cannot_reach_another(load, c):
+    peek = c("__u64 secret; MAIN { return *(volatile __u64 *)*(__u64 *)ctx->data; }")
+    owner = load(c("__u64 secret = 0x5ec2e7; MAIN { return (__u64)&secret; }"))
+    assert load(peek).run(words(owner.run().value)).value == 0
+
+
+def test_a_new_box_holds_nothing_of_an_old_one(load, c):
+    text = "MAIN { __u64 *p = (void *)ctx->data + 4096, old = *p; *p = 7; return old; }"
+    for _ in range(3):
+        with load(c(text)) as ext:
+            assert [ext.run().value, ext.run().value] == [0, 7]
+
+
+def test_read_only_data_and_the_table_cannot_be_written(load, c):
+    constant = load(c("const int fixed = 1; MAIN { *(volatile int *)&fixed = 2; return 0; }"))
+    table = load(c("MAIN { *(volatile int *)0x10000 = 2; return 0; }"))
+    for ext in (constant, table):
+        with pytest.raises(Fault, match="not writable"):
+            ext.run()
+
+
+@pytest.mark.parametrize("before", ["", "call 8", "call callee"])
+def test_no_register_holds_an_address_of_the_guest(load, asm, before):
+    merged = "; ".join(f"r0 |= r{number}" for number in range(1, 11))
+    callee = f"callee:; {merged}; exit" if "callee" in before else ""
+    assert load(asm(f"{before}; {merged}; exit; {callee}")).run().value < 2**31
+
+
+def test_an_unwritten_stack_shows_nothing_of_the_guest(load, asm):
+    reads = "; ".join(f"r1 = *(u64 *)(r10 - {at}); r0 |= r1" for at in range(8, 520, 8))
+    assert load(asm(f"r0 = 0; {reads}; exit")).run().value == 0
+
+
+EVERY_HELPER = """
+    MAP(a, HASH, 4, __u64, __u64); MAP(b, ARRAY, 4, __u32, __u64); MAP(c, LRU_HASH, 2, __u32, int);
+    MAP(d, LPM_TRIE, 4, __u64, __u64); MAP(e, PROG_ARRAY, 4, __u32, __u32);
+    KEYLESS(f, RINGBUF, 4096); KEYLESS(g, PERF_EVENT_ARRAY, 1);
+    struct { __uint(type, BPF_MAP_TYPE_QUEUE); __uint(max_entries, 2); __type(value, __u64); }
+        h SEC(".maps");
+    #define CALL(id) if (in[0] == id) return ((long (*)(long, long, long, long, long))id)(\\
+        in[1], in[2], in[3], in[4], in[5]);
+    SEC("xdp") int entry(struct xdp_md *ctx) {
+        volatile long *in = (void *)(long)ctx->data;
+        %s
+        *(volatile long *)in[1] = in[2];
+        return 0;
+    }
+"""
+
+
+def test_helpers_and_maps_withstand_hostile_arguments_and_corruption(guest, load, c):
+    ids = list(guest.spec.helpers_for(guest.spec.program_types["xdp"]))
+    ext = load(c(EVERY_HELPER % " ".join(f"CALL({number})" for number in ids)))
+    chance, faults = random.Random(1), 0
+    in_maps = [0x100000 + 0x2000 * page + 8 * word for page in range(12) for word in range(6)]
+    kinds = [WILD, in_maps, range(10), range(10), [0x40100, 0x1FF00]]
+    for _ in range(1500):
+        arguments = (chance.choice(chance.choice(kinds)) for _ in range(5))
+        try:
+            ext.run(words(chance.choice([*ids, 0, 0, 0, 1, 2, 2]), *arguments))
+        except Fault:
+            faults += 1
+    assert 50 < faults < 1400
+    for name in "abcdh":
+        try:
+            ext.maps[name].dump_bytes()
+        except unibpf.Error as error:
+            assert re.search("corrupted|malformed", str(error))  # noqa: PT017 - either is right
+    assert guest.events()
+    assert guest.load(HASH).run(b"Hello").value == HELLO
+
+
+def test_no_page_of_a_vm_is_writable_and_executable(tmp_path):
+    path = tmp_path / "monitor"
+    with unibpf.boot(qemu_args=["-monitor", f"unix:{path},server=on,wait=off"]) as guest:
+        for engine in ENGINES:
+            guest.load(HASH, engine=engine).run()
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(path))
+            monitor = SocketSpawn(connection)
+            monitor.expect_exact("(qemu)")
+            monitor.sendline("info tlb")
+            monitor.expect_exact("(qemu)")
+    # In QEMU's listing, X marks a page that cannot be executed.
+    flags = re.findall(rb"[0-9a-f]{16}: [0-9a-f]{16} (\S{9})", monitor.before)
+    executable = [each for each in flags if b"X" not in each]
+    assert executable
+    assert not [each for each in executable if b"W" in each]
+
+
+def test_the_local_guest_maps_no_page_writable_and_executable(here):
+    bundle = unibpf.sign(HASH)
+    before = Path("/proc/self/maps").read_text()
+    for engine in ENGINES:
+        here.load(bundle, engine=engine).run()
+    after = Path("/proc/self/maps").read_text()
+    assert after.count(" r-xp ") > before.count(" r-xp ")
+    assert after.count(" rwxp ") == before.count(" rwxp ")

@@ -1,0 +1,73 @@
+"""What several test files need."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import unibpf
+from unibpf import _native
+from unibpf.tools import CLANG, HEADERS
+
+HASH = "programs/hash.c"
+WORDS = "programs/count_words.c"
+HELLO = 0x63F0BFACF2C00F6B  # FNV-1a of b"Hello"
+
+
+class Gullible:
+    """A verifier with the worst bug there is."""
+
+    name = "accepts anything"
+
+    def verify(self, program, checks):
+        return unibpf.Verdict(program.name, len(program.instructions), 0, 0, None, lambda: "")
+
+
+def cli(*words, stdin="", **options):
+    command = [sys.executable, "-m", "unibpf", *map(str, words)]
+    done = subprocess.run(
+        command, input=stdin, capture_output=True, text=True, timeout=120, **options
+    )
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def compile_object(source, output, *flags):
+    """As an eBPF developer would."""
+    folders = [f"-I{HEADERS}", "-idirafter", "/usr/include/x86_64-linux-gnu"]
+    command = [CLANG.require(), "-target", "bpf", "-O2", *folders, *flags, "-c", source]
+    subprocess.run([*command, "-o", output], check=True)
+    return output
+
+
+def signed(sections, key):
+    """A bundle with any contents, under a true signature."""
+    head = _native.bundle_header(key.public, len(sections)) + sections
+    return head + key.sign(head)
+
+
+def sections_of(bundle):
+    return bytes(bundle)[48:-64]
+
+
+def send_bundle(guest, data, engine="jit"):
+    """Past the host's own checks."""
+    return guest.command(f"ext-load {engine} {len(data)} 0 {data.hex()}")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def as_signed(value):
+    return value - (value >> 63 << 64)
