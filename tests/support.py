@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import struct
 import subprocess
 import sys
 import time
@@ -12,6 +13,17 @@ from unibpf.tools import CLANG, HEADERS
 HASH = "programs/hash.c"
 WORDS = "programs/count_words.c"
 HELLO = 0x63F0BFACF2C00F6B  # FNV-1a of b"Hello"
+ORDER = struct.Struct("<IIQQq")  # of programs/map_operations.c
+# Those of programs/objects.c, and what each returns for the byte 3, twice.
+OBJECT_PROGRAMS = {
+    "nested_calls": [24, 24],
+    "calls_in_a_loop": [225, 225],
+    "large_frames": [2103, 2103],
+    "sections_of_data": [152, 261],
+    "maps_of_one_type": [301, 602],
+    "map_in_map": [3, 6],
+    "signed_arithmetic": [14 + 0xFDFFFFFF % 1000 + 1] * 2,
+}
 
 
 class Gullible:

@@ -89,6 +89,7 @@ static void record_fault(struct ub_run *run)
                  run->fault == UB_FAULT_WRITE ? "writable" : "mapped");
     extension->fault_size = text.used;
     extension->faults++;
+    ub_extension_drain(extension, false); /* frees the records that the run had reserved */
     ub_extension_emit(extension, UB_EVENT_FAULT, UB_NO_MAP,
                       (struct ub_span){(const uint8_t *)text.start, text.used},
                       (struct ub_span){0});

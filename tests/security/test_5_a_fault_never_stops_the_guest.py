@@ -31,7 +31,6 @@ def test_the_run_is_abandoned_and_everything_else_goes_on(guest, engine, c):
     status = ext.status
     assert (status.runs, status.faults) == (2, 1)
     assert "write offset 0x8" in status.last_fault
-    # The record that the first run held does not block the second's.
     fault, record = guest.events()
     assert (fault.kind, fault.extension, fault.text) == ("fault", ext.id, status.last_fault)
     assert record.data == (2).to_bytes(8, "little")

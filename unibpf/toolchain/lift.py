@@ -18,6 +18,8 @@ _OUTCOME = "{i64, i64}"  # a value, and the budget that is left
 _LONGEST_INLINE_KEY = 64
 _LOOKUP_HELPER = "bpf_map_lookup_elem"
 
+# With no section named, LLVM puts a function that always ends in a fault into one of its own.
+_ATTRIBUTES = '#0 section ".text"'
 # Vector registers stay untouched: a guest need not save them. A jump table would need relocating.
 _PRELUDE = """
 attributes #0 = { nounwind noredzone noimplicitfloat null_pointer_is_valid "no-jump-tables"="true"
@@ -45,7 +47,8 @@ def lift(program: Program, gates: Sequence[int], lookups: Mapping[int, str]) -> 
             f"({', '.join(['i64'] * 6)}) nounwind"
             for index in range(len(gates))
         ),
-        f"define {_OUTCOME} @entry(ptr %box, i64 %context, i32 %table, i64 %budget) #0 {{",
+        f"define {_OUTCOME} @entry(ptr %box, i64 %context, i32 %table, i64 %budget)",
+        f"{_ATTRIBUTES} {{",
         f"%outcome = call {_OUTCOME} @f0.0(ptr %box, i32 %table, i64 %budget, i64 %context, "
         f"{arguments}) alwaysinline",
         f"ret {_OUTCOME} %outcome }}",
@@ -83,7 +86,7 @@ class _Function(Writer):
         arguments = ", ".join(f"i64 %a{n}" for n in range(1, 6))
         self.emit(
             f"define internal {_OUTCOME} @f{self.start}.{self.depth}"
-            f"(ptr %box, i32 %table, i64 %budget, {arguments}) #0 {{"
+            f"(ptr %box, i32 %table, i64 %budget, {arguments}) {_ATTRIBUTES} {{"
         )
         self.emit(f"%frame = alloca [{_native.FRAME_SIZE} x i8], align 8")
         self.emit(f"%key = alloca [{_LONGEST_INLINE_KEY} x i8], align 8")

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
+from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from unibpf import _native
@@ -70,7 +71,8 @@ def compile_program(program: Program, gates: Sequence[int], spec: Spec) -> Machi
 def _extract(image: bytes) -> MachineCode:
     """Points each call to a gate at its place before the code. Nothing else may need relocating."""
     elf: Any = ELFFile(io.BytesIO(image))
-    code = bytearray(elf.get_section_by_name(".text").data())
+    (text,) = (each for each in elf.iter_sections() if each["sh_flags"] & SH_FLAGS.SHF_EXECINSTR)
+    code = bytearray(text.data())
     symbols = elf.get_section_by_name(".symtab")
     relocations = elf.get_section_by_name(".rela.text")
     for relocation in relocations.iter_relocations() if relocations else ():
