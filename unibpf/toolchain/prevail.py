@@ -11,6 +11,9 @@ from unibpf.toolchain.program import MapType, Program
 from unibpf.toolchain.reasons import explain
 from unibpf.toolchain.verifier import Checks, Verdict
 
+# The guest's spec does not say this of a helper. The guest also checks it at run time.
+_CHANGE_MAPS = {f"bpf_map_{action}_elem" for action in ("update", "delete", "push", "pop")}
+
 
 class Prevail:
     name = "PREVAIL 0.2.6"
@@ -44,6 +47,7 @@ def _ask(program: Program, checks: Checks, log: bool) -> Any:
                 "arguments": [argument.name for argument in helper.arguments],
                 "returns": helper.returns.name,
                 "moves_packet": "moves-packet" in helper.traits,
+                "changes_map": helper.name in _CHANGE_MAPS,
                 "map_types": helper.map_types,
             }
             for number, helper in program.helpers.items()

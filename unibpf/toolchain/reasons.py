@@ -10,6 +10,7 @@ from unibpf.toolchain.program import Program, map_type_name
 from unibpf.toolchain.verifier import Checks
 
 _SIMPLIFY = "simplify its nested loops, or call large functions from fewer places"
+_CUT_SHORT = " (or a loop is too long to follow: shorten it, or check the bound where it is used)"
 
 # The first pattern that matches decides. {access} is what the instruction does to memory, and
 # {register} the register that PREVAIL names, or the argument that it is.
@@ -22,7 +23,7 @@ _REASONS = {
     r"at most r\d+\.shared_region_size": "it may {access} past the end of a map's value or a global",
     r"at most r\d+\.alloc_mem_size": "it may {access} past the end of a ring-buffer record",
     "stack_size": "it may {access} outside its stack frame",
-    r"at most 65535": "a pointer into the data may be more than 65535 bytes past its start",
+    r"at most 98303": "it compares a pointer that may lie far past the data; bound its offset first",
     r"Upper bound must be at most (\d+)": "it may {access} past the {0} bytes of its context",
     "Lower bound must be at least 0": "it may {access} before the start of a value or its context",
     "Stack content is not numeric|non-numerical value": (
@@ -52,7 +53,12 @@ _REASONS = {
 
 
 def explain(
-    program: Program, checks: Checks, kind: str, message: str, instruction: int | None
+    program: Program,
+    checks: Checks,
+    kind: str,
+    message: str,
+    instruction: int | None,
+    cut_short: bool,
 ) -> Denied:
     reason = {
         "time": f"it could not be verified within {checks.time_limit:g} s; {_SIMPLIFY}",
@@ -60,13 +66,19 @@ def explain(
         "nesting": "its loops are nested too deeply to be verified",
         "zero-divisor": "it divides by zero",
         "endless-loop": "this loop has no way out",
+        "null-arithmetic": "it does arithmetic on a pointer that may be null; check it first",
+        "null-argument": "it hands a helper a map or a record that may be null; check it first",
+        "inside-record": "it hands a helper a pointer into a ring-buffer record, not its start",
+        "read-only-map": "it changes a map that is read-only to programs",
+        "signed-pointers": "it compares pointers as signed 32-bit numbers",
         "failure": f"the verifier failed on it: {message[:200]}",
     }.get(kind)
     if instruction is None and (place := re.search(r"\(at (\d+)|^(\d+)[:/]", message)):
         instruction = int(place[1] or place[2])
     known = instruction is not None and 0 <= instruction < len(program.instructions)
     insn = program.instructions[instruction or 0] if known else isa.Instruction(0)
-    return program.denial(reason or _translate(program, insn, message), instruction)
+    reason = reason or _translate(program, insn, message)
+    return program.denial(reason + _CUT_SHORT if cut_short else reason, instruction)
 
 
 def _translate(program: Program, insn: isa.Instruction, message: str) -> str:

@@ -2,8 +2,11 @@
 
 mod analysis;
 mod limits;
+mod paths;
 mod platform;
+mod reach;
 mod request;
+mod rules;
 
 use std::ffi::{CStr, CString, c_char};
 
@@ -24,9 +27,15 @@ pub unsafe extern "C" fn unibpf_verify(
     match serde_json::from_slice::<Request>(request.to_bytes()) {
         Ok(request) => {
             let (outcome, peak) = limits::enforce(&request.limits, interrupted, || {
-                analysis::analyse(&request, code, &mut verdict.log)
+                analysis::analyse(&request, code, &mut verdict)
             });
-            verdict.finding = outcome.err();
+            verdict.finding = match outcome {
+                // What the first pass found says more than that the second hit a limit.
+                Err(stop) if matches!(stop.kind, "time" | "memory") => {
+                    verdict.finding.or(Some(stop))
+                }
+                _ => outcome.err(),
+            };
             verdict.memory = peak;
         }
         Err(error) => verdict.finding = Some(Finding::new("failure", error, None)),

@@ -86,6 +86,7 @@ fn prototype(helper: &Helper) -> HelperPrototype {
             Some(Argument::Unsupported) => To::Unsupported,
             Some(Argument::RecordSize) => To::ConstAllocSizeOrZero,
             Some(Argument::Record) => To::PtrToAllocMem,
+            Some(Argument::ValueToFill) => To::PtrToUninitMapValue,
         }),
         reallocate_packet: helper.moves_packet,
         ctx_descriptor: None,
@@ -119,6 +120,11 @@ impl EbpfPlatform for Platform<'_> {
 
     fn is_map_read_only(&self, index: i32) -> bool {
         self.request.maps.get(index as usize).is_some_and(|map| map.read_only)
+    }
+
+    /// Every object lies between 2^16 and 2^31, so such a pointer fits 32 unsigned bits.
+    fn packet_slack(&self) -> i64 {
+        1 << 15
     }
 
     fn get_map_type(&self, map_type: u32) -> EbpfMapType {

@@ -1,5 +1,9 @@
 //! What crosses the C interface, as JSON. `unibpf/toolchain/prevail.py` is the other side.
 
+use std::fmt;
+
+use prevail::cfg::label::Label;
+use prevail::crab::ebpf_domain::VerificationError;
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize)]
@@ -12,6 +16,12 @@ pub struct Request {
     pub require_termination: bool,
     pub log: bool,
     pub limits: Limits,
+}
+
+impl Request {
+    pub fn changes_map(&self, helper: i32) -> bool {
+        self.helpers.iter().any(|each| each.id == helper && each.changes_map)
+    }
 }
 
 /// The program type. An absent offset is -1.
@@ -30,6 +40,7 @@ pub struct Helper {
     pub arguments: Vec<Argument>,
     pub returns: Return,
     pub moves_packet: bool,
+    pub changes_map: bool,
     /// Bit N admits map type N. Zero admits all.
     pub map_types: u64,
 }
@@ -52,6 +63,7 @@ pub enum Argument {
     Unsupported,
     RecordSize,
     Record,
+    ValueToFill,
 }
 
 #[derive(Deserialize, Clone, Copy)]
@@ -95,10 +107,27 @@ pub struct Finding {
     pub kind: &'static str,
     pub message: String,
     pub instruction: Option<i32>,
+    /// Whether a limit kept the second pass from following all that comes before.
+    pub cut_short: bool,
 }
 
 impl Finding {
     pub fn new(kind: &'static str, message: impl ToString, instruction: Option<i32>) -> Self {
-        Self { kind, message: message.to_string(), instruction }
+        Self { kind, message: message.to_string(), instruction, cut_short: false }
+    }
+
+    pub fn at(kind: &'static str, label: &Label) -> Self {
+        Self::new(kind, "", Some(label.from))
+    }
+
+    pub fn of_prevail(error: VerificationError, label: &Label) -> Self {
+        Self::new("unsafe", error.message, Some(label.from))
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let place = self.instruction.map(|index| format!("{index}: ")).unwrap_or_default();
+        write!(out, "{place}{}", if self.message.is_empty() { self.kind } else { &self.message })
     }
 }

@@ -1,0 +1,183 @@
+//! The second pass: PREVAIL's checks, with paths kept apart and loops followed round by round.
+//!
+//! States wait at labels, and are taken in PREVAIL's order of the graph. Each waiting state is
+//! either stepped, or contained in one that is. That alone makes the pass sound; when to merge
+//! and when to widen decide only its precision and its cost.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use prevail::cfg::label::Label;
+use prevail::cfg::wto::{CycleOrLabel, Wto, WtoCycle};
+use prevail::crab::ebpf_checker::ebpf_domain_check;
+use prevail::crab::ebpf_domain::{DomainContext, EbpfDomain};
+use prevail::crab::ebpf_transformer::{ebpf_domain_initialize_loop_counter, ebpf_domain_transform};
+use prevail::crab::type_to_number::reg_pack;
+use prevail::crab::var_registry::VariableRegistry;
+use prevail::fwd_analyzer::{extrapolate, thresholds};
+use prevail::ir::syntax::{Instruction, Reg};
+
+use crate::reach::Reach;
+use crate::request::{Finding, Request};
+use crate::rules::Before;
+
+/// The most states that wait at one label.
+const PATHS: usize = 8;
+/// A loop is widened after this many rounds, or this many steps since it was entered.
+const ROUNDS: usize = 4096;
+const STEPS_PER_LOOP: usize = 200_000;
+/// After this many steps in all, every loop is widened and no paths are kept apart.
+const STEPS: usize = 500_000;
+
+struct Walk<'a> {
+    request: &'a Request,
+    context: &'a DomainContext<'a>,
+    registry: &'a mut VariableRegistry,
+    waiting: BTreeMap<&'a Label, Vec<EbpfDomain>>,
+    reach: Reach<'a>,
+    steps: usize,
+    widened: bool,
+}
+
+pub fn follow(request: &Request, context: &DomainContext) -> Result<(), Finding> {
+    let registry = &mut VariableRegistry::new();
+    let mut start = EbpfDomain::setup_entry(request.context.size > 0, context, registry);
+    for instruction in context.program.instructions().values() {
+        if let Instruction::IncrementLoopCounter(counter) = instruction {
+            ebpf_domain_initialize_loop_counter(&mut start, &counter.name, registry);
+        }
+    }
+    let (entry, order) = (Label::entry(), Wto::new(context.program.cfg()));
+    let waiting = BTreeMap::from([(&entry, vec![start])]);
+    let reach = Reach::default();
+    let mut walk = Walk { request, context, registry, waiting, reach, steps: 0, widened: false };
+    let outcome = order.iter().try_for_each(|part| walk.visit(part));
+    outcome.map_err(|finding| Finding { cut_short: walk.widened, ..finding })?;
+    assert!(walk.waiting.is_empty(), "a state was left waiting");
+    walk.reach.check(context.program)
+}
+
+impl<'a> Walk<'a> {
+    fn visit(&mut self, part: &'a CycleOrLabel) -> Result<(), Finding> {
+        match part {
+            CycleOrLabel::Label(label) => {
+                let states = self.waiting.remove(label).unwrap_or_default();
+                states.into_iter().try_for_each(|state| self.step(label, state))
+            }
+            CycleOrLabel::Cycle(cycle) => self.repeat(cycle),
+        }
+    }
+
+    fn repeat(&mut self, cycle: &'a Rc<WtoCycle>) -> Result<(), Finding> {
+        let last_step = STEPS.min(self.steps + STEPS_PER_LOOP);
+        let mut covered = EbpfDomain::bottom(self.context.runtime);
+        let mut widenings = 0;
+        for round in 0.. {
+            let mut state = self.take_merged(cycle.head());
+            // The first round runs even so, since a jump may enter a loop in its middle.
+            if round > 0 && (state.is_bottom() || state.is_included_in(&covered, self.registry)) {
+                break;
+            }
+            if round > 0 && (round >= ROUNDS || self.steps >= last_step) {
+                widenings += 1;
+                state = self.widen(&covered, &state, widenings, cycle);
+            }
+            covered = state.clone();
+            self.step(cycle.head(), state)?;
+            cycle.iter().skip(1).try_for_each(|part| self.visit(part))?;
+        }
+        Ok(())
+    }
+
+    /// Returns a state that contains `next`. Repeated, this reaches a fixpoint.
+    fn widen(
+        &mut self,
+        last: &EbpfDomain,
+        next: &EbpfDomain,
+        times: u32,
+        cycle: &Rc<WtoCycle>,
+    ) -> EbpfDomain {
+        self.widened = true;
+        let stops = thresholds(self.context.program, cycle);
+        let both = last.join(next, self.registry);
+        let guess = extrapolate(last, &both, times, &stops, self.context, self.registry);
+        // The early widenings assume likely bounds, which may already be wrong.
+        if next.is_included_in(&guess, self.registry) {
+            guess
+        } else {
+            guess.join(next, self.registry)
+        }
+    }
+
+    fn step(&mut self, label: &'a Label, mut state: EbpfDomain) -> Result<(), Finding> {
+        if state.is_bottom() {
+            return Ok(());
+        }
+        self.steps += 1;
+        let (context, program) = (self.context, self.context.program);
+        let instruction = program.instruction_at(label);
+        for assertion in program.assertions_at(label) {
+            if let Some(error) = ebpf_domain_check(&state, assertion, label, context, self.registry)
+            {
+                return Err(Finding::of_prevail(error, label));
+            }
+        }
+        let mut before = Before { state: &state, context, registry: self.registry };
+        if let Some(kind) = before.flaw(instruction, self.request) {
+            return Err(Finding::at(kind, label));
+        }
+        let by_zero = before.divides_by_zero(instruction);
+        ebpf_domain_transform(&mut state, instruction, context, self.registry)
+            .map_err(|error| Finding::of_prevail(error, label))?;
+        if state.is_bottom() {
+            return Ok(());
+        }
+        self.reach.pass(label, by_zero);
+
+        let children = program.cfg().children_of(label);
+        for (child, state) in children.iter().zip(std::iter::repeat_n(state, children.len())) {
+            match program.instruction_at(child) {
+                // Applied before merging, a loop's test lets out only the rounds that do leave.
+                Instruction::Assume(_) => self.step(child, state)?,
+                _ => self.wait(child, state),
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, label: &'a Label, state: EbpfDomain) {
+        let room = if self.steps < STEPS { PATHS } else { 1 };
+        let meeting = self.context.program.cfg().in_degree(label) > 1;
+        let (states, registry) = (self.waiting.entry(label).or_default(), &mut *self.registry);
+        if meeting && states.iter().any(|other| state.is_included_in(other, registry)) {
+            return;
+        }
+        if states.len() < room {
+            return states.push(state);
+        }
+        let nearest = states.iter_mut().min_by_key(|other| distance(&state, other, registry));
+        nearest.expect("there is room for one").join_assign(&state, registry);
+    }
+
+    fn take_merged(&mut self, label: &Label) -> EbpfDomain {
+        let states = self.waiting.remove(label).unwrap_or_default().into_iter();
+        let merged = states.reduce(|all, state| all.join(&state, self.registry));
+        merged.unwrap_or_else(|| EbpfDomain::bottom(self.context.runtime))
+    }
+}
+
+/// How much a merge would lose: registers that differ in type, then those that differ in range.
+fn distance(a: &EbpfDomain, b: &EbpfDomain, registry: &mut VariableRegistry) -> (usize, usize) {
+    let (a, b) = (&a.state, &b.state);
+    let (mut types, mut ranges) = (0, 0);
+    for reg in (0..10).map(|v| Reg { v }) {
+        types += usize::from(a.types.get_type(&reg, registry) != b.types.get_type(&reg, registry));
+        let parts = reg_pack(&reg, registry);
+        let differs = |variable: &&_| {
+            a.values.eval_interval_var(**variable, registry)
+                != b.values.eval_interval_var(**variable, registry)
+        };
+        ranges += [parts.uvalue, parts.packet_offset].iter().filter(differs).count();
+    }
+    (types, ranges)
+}

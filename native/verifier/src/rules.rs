@@ -1,0 +1,107 @@
+//! What is checked at each instruction, beyond PREVAIL's own assertions.
+
+use prevail::arith::number::Number;
+use prevail::arith::variable::Variable;
+use prevail::crab::ebpf_domain::{DomainContext, EbpfDomain};
+use prevail::crab::interval::Interval;
+use prevail::crab::type_encoding::{T_ALLOC_MEM, T_PACKET, T_SHARED, TypeEncoding};
+use prevail::crab::type_to_number::reg_pack;
+use prevail::crab::var_registry::VariableRegistry;
+use prevail::ir::syntax::{
+    ArgSingle, ArgSingleKind, Bin, BinOp, Call, Condition, ConditionOp, Instruction, Jmp, Reg,
+    Value,
+};
+
+use crate::request::Request;
+
+/// What is known just before an instruction.
+pub struct Before<'a> {
+    pub state: &'a EbpfDomain,
+    pub context: &'a DomainContext<'a>,
+    pub registry: &'a mut VariableRegistry,
+}
+
+impl Before<'_> {
+    /// The kind of finding, if the instruction may break a rule.
+    pub fn flaw(&mut self, instruction: &Instruction, request: &Request) -> Option<&'static str> {
+        match instruction {
+            // Null plus a number is not null, and would pass for a checked pointer.
+            Instruction::Bin(Bin { op: BinOp::ADD | BinOp::SUB, dst, v, .. }) => {
+                let source = matches!(v, Value::Reg(source) if self.is_unchecked(source));
+                (source || self.is_unchecked(dst)).then_some("null-arithmetic")
+            }
+            // A pointer just past a packet may lie above 2^31.
+            Instruction::Jmp(Jmp {
+                cond: Some(Condition { op, left, is64: false, .. }), ..
+            }) => {
+                use ConditionOp::{SGE, SGT, SLE, SLT};
+                let signed = matches!(op, SGE | SGT | SLE | SLT);
+                (signed && self.may_be(left, T_PACKET)).then_some("signed-pointers")
+            }
+            Instruction::Call(call) => {
+                call.contract.singles.iter().find_map(|each| self.argument(each, call, request))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the instruction divides by something that is certain to be zero.
+    pub fn divides_by_zero(&self, instruction: &Instruction) -> bool {
+        use BinOp::{SDIV, SMOD, UDIV, UMOD};
+        let Instruction::Bin(Bin { op: UDIV | UMOD | SDIV | SMOD, v, is64, .. }) = instruction
+        else {
+            return false;
+        };
+        let divisor = match v {
+            Value::Imm(constant) => Interval::from_u64(constant.v),
+            Value::Reg(reg) => self.range(reg_pack(reg, self.registry).uvalue),
+        };
+        divisor.zero_extend(if *is64 { 64 } else { 32 }) == Interval::from_i64(0)
+    }
+
+    fn argument(
+        &mut self,
+        argument: &ArgSingle,
+        call: &Call,
+        request: &Request,
+    ) -> Option<&'static str> {
+        let parts = reg_pack(&argument.reg, self.registry);
+        match argument.kind {
+            ArgSingleKind::MapFd | ArgSingleKind::MapFdPrograms | ArgSingleKind::PtrToAllocMem
+                if self.may_be_zero(parts.uvalue) =>
+            {
+                Some("null-argument")
+            }
+            ArgSingleKind::PtrToAllocMem => {
+                let at_start = self.range(parts.alloc_mem_offset) == Interval::from_i64(0);
+                (!at_start).then_some("inside-record")
+            }
+            ArgSingleKind::MapFd if request.changes_map(call.func) => {
+                let (first, last) = self.state.get_map_fd_range(&argument.reg, self.registry)?;
+                let read_only = |index| self.context.platform.is_map_read_only(index);
+                (first..=last).any(read_only).then_some("read-only-map")
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a register may hold a helper's result that was not compared with null.
+    fn is_unchecked(&mut self, reg: &Reg) -> bool {
+        let parts = reg_pack(reg, self.registry);
+        let kinds = [(T_SHARED, parts.shared_offset), (T_ALLOC_MEM, parts.alloc_mem_offset)];
+        self.may_be_zero(parts.uvalue)
+            && kinds.into_iter().any(|(kind, at)| self.may_be(reg, kind) && self.may_be_zero(at))
+    }
+
+    fn may_be(&mut self, reg: &Reg, kind: TypeEncoding) -> bool {
+        self.state.state.types.may_have_type_reg(reg, kind, self.registry)
+    }
+
+    fn may_be_zero(&self, variable: Variable) -> bool {
+        self.range(variable).contains(&Number::from(0))
+    }
+
+    fn range(&self, variable: Variable) -> Interval {
+        self.state.state.values.eval_interval_var(variable, self.registry)
+    }
+}
