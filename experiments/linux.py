@@ -24,8 +24,15 @@ class _TestRun(ctypes.Structure):
 @cache
 def _libbpf() -> ctypes.CDLL:
     library = ctypes.CDLL("libbpf.so.1")
-    for name in ("open_file", "find_program_by_name", "find_map_by_name", "next_map"):
+    for name in (
+        "open_file",
+        "find_program_by_name",
+        "find_map_by_name",
+        "next_map",
+        "next_program",
+    ):
         getattr(library, f"bpf_object__{name}").restype = c_void_p
+    library.bpf_program__name.restype = c_char_p
     return library
 
 
@@ -81,12 +88,16 @@ def available() -> bool:
 class KernelProgram:
     """One XDP program of an object, loaded into the kernel with maps of its own."""
 
-    def __init__(self, path: Path, name: str) -> None:
+    def __init__(self, path: Path, name: str, *others: str) -> None:
+        """`others` are the programs that it may tail-call."""
         library = _libbpf()
         self._object = c_void_p(library.bpf_object__open_file(bytes(path), None))
         each = c_void_p()
         while each := c_void_p(library.bpf_object__next_map(self._object, each)):
             library.bpf_map__set_pin_path(each, None)  # so that nothing is shared or left behind
+        while each := c_void_p(library.bpf_object__next_program(self._object, each)):
+            wanted = library.bpf_program__name(each).decode() in (name, *others)
+            library.bpf_program__set_autoload(each, wanted)
         _checked(library.bpf_object__load(self._object))
         program = c_void_p(library.bpf_object__find_program_by_name(self._object, name.encode()))
         self._descriptor = _checked(library.bpf_program__fd(program))

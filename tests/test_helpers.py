@@ -82,7 +82,9 @@ def test_perf_output_with_part_of_the_packet(guest, load):
 
 
 def test_a_set_clock(guest, load):
-    ext = load("MAIN { return bpf_ktime_get_ns() + bpf_ktime_get_boot_ns() + bpf_get_smp_processor_id(); }")
+    ext = load(
+        "MAIN { return bpf_ktime_get_ns() + bpf_ktime_get_boot_ns() + bpf_get_smp_processor_id(); }"
+    )
     guest.clock = 21
     guest.clock += 100
     assert ext.run().value == 242
@@ -138,7 +140,12 @@ def test_space_added_to_a_packet_is_zeroed(load):
         ("load", 36, 0x23222120, bytes),
         ("load", 37, 2**32 - EINVAL, bytes),
         ("store", 36, 0, lambda data: data[:36] + data[4:8]),
-        ("csum_add", 0, 0xCEBA, bytes),
+        (
+            "csum_add",
+            0,
+            (sum(struct.unpack("<14H", bytes(range(28)))) + 0x03020100) % 0xFFFF,
+            bytes,
+        ),
     ],
 )
 def test_xdp_helpers(guest, engine, name, amount, value, change):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import struct
 from pathlib import Path
 
@@ -37,6 +38,19 @@ def built(tmp_path_factory):
     return built
 
 
+@pytest.fixture
+def in_linux(capfd):
+    def load(path, ext):
+        try:
+            return linux.KernelProgram(path, *(program.name for program in ext.bundle.programs))
+        except OSError:
+            if lacking := re.search(r"cannot use helper (\w+)", capfd.readouterr().err):
+                pytest.skip(f"this kernel does not offer {lacking[1]}")
+            raise
+
+    return load
+
+
 def compare(ext, kernel, inputs):
     outcomes = set()
     for data in inputs:
@@ -60,21 +74,23 @@ def entries(ours, theirs):
 @pytest.mark.parametrize(
     "name", ["array", "percpu_array", "hash", "percpu_hash", "lpm_trie", "queue", "stack"]
 )
-def test_maps(guest, engine, built, name):
+def test_maps(guest, engine, in_linux, built, name):
     path, chance = built("tests/programs/map_operations.c"), random.Random(name)
 
     def key():
         if name != "lpm_trie":
             return chance.randrange(12)
         address = bytes([10, chance.choice([0, 128, 129]), 0, chance.randrange(2)])
-        return chance.choice([0, 8, 9, 16, 31, 32, 32, 33]) | int.from_bytes(address, "little") << 32
+        return (
+            chance.choice([0, 8, 9, 16, 31, 32, 32, 33]) | int.from_bytes(address, "little") << 32
+        )
 
     orders = [
         ORDER.pack(chance.choice([0, 1, 1, 2, 3]), chance.choice([0, 0, 0, 1, 2, 3]), key(), at, 0)
         for at in range(600)
     ]
     ext = guest.load(path, name, engine=engine)
-    with linux.KernelProgram(path, name) as kernel:
+    with in_linux(path, ext) as kernel:
         outcomes = compare(ext, kernel, orders)
         assert len({ORDER.unpack(data)[-1] for _, data in outcomes}) >= 4
         if name not in ("queue", "stack"):
@@ -83,36 +99,39 @@ def test_maps(guest, engine, built, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["head", "tail", "meta", "length", "load", "store", "csum_both", "csum_add", "csum_remove"]
+    "name",
+    ["head", "tail", "meta", "length", "load", "store", "csum_both", "csum_add", "csum_remove"],
 )
-def test_packet_helpers(guest, engine, built, name):
+def test_packet_helpers(guest, engine, in_linux, built, name):
     path, chance = built("tests/programs/packet_helpers.c"), random.Random(name)
     amounts = [*range(-70, 70), -216, -217, -256, 200, 0xFFFF, 0x10000, -(2**31), 2**31 - 1]
     inputs = [struct.pack("<i", a) + chance.randbytes(60 + a % 2) for a in amounts]
     inputs += [bytes(64), b"\xff" * 64]
-    with linux.KernelProgram(path, name) as kernel:
-        assert len(compare(guest.load(path, name, engine=engine), kernel, inputs)) > 100
+    ext = guest.load(path, name, engine=engine)
+    with in_linux(path, ext) as kernel:
+        assert len(compare(ext, kernel, inputs)) > 100
 
 
 @pytest.mark.parametrize(
     ("source", "name"),
     [*(("objects.c", name) for name in OBJECT_PROGRAMS), ("tail_calls.c", "start")],
 )
-def test_objects(guest, engine, built, source, name):
+def test_objects(guest, engine, in_linux, built, source, name):
     path = built(f"tests/programs/{source}")
     inputs = [bytes([first]) * 14 for first in (0, 1, 2, 3, 3, 7, 128, 255)]
-    with linux.KernelProgram(path, name) as kernel:
-        outcomes = compare(guest.load(path, name, engine=engine), kernel, inputs)
+    ext = guest.load(path, name, engine=engine)
+    with in_linux(path, ext) as kernel:
+        outcomes = compare(ext, kernel, inputs)
     assert len({value for value, _ in outcomes}) > 2
 
 
 @pytest.mark.parametrize(
     ("file", "name"), [(file, name) for file, names in WORKLOADS.items() for name in names]
 )
-def test_benchmark_programs(here, engine, built, file, name):
+def test_benchmark_programs(here, engine, in_linux, built, file, name):
     path = built(f"programs/benchmarks/{file}")
     ext = here.load(path, name, engine=engine)
-    with linux.KernelProgram(path, name) as kernel:
+    with in_linux(path, ext) as kernel:
         compare(ext, kernel, packets(200) * 2)
         for each in ext.maps.values():
             ours, theirs = entries(each, kernel.map(each.name))
@@ -138,7 +157,7 @@ def frames(chance):
 
 
 @pytest.mark.parametrize("path", XDP_FILTERS, ids=lambda path: path.stem)
-def test_xdp_filter(guest, engine, path):
+def test_xdp_filter(guest, engine, in_linux, path):
     rules = {
         "filter_ports": {struct.pack("!Hxx", 80): 0b1110},
         "filter_ipv4": {bytes([10, 0, 0, 1]): 0b01},
@@ -146,7 +165,7 @@ def test_xdp_filter(guest, engine, path):
         "filter_ethernet": {(2).to_bytes(6): 0b11},
     }
     ext = guest.load(path, engine=engine)
-    with linux.KernelProgram(path, ext.name) as kernel:
+    with in_linux(path, ext) as kernel:
         for name in rules.keys() & ext.maps.keys():
             for key, flags in rules[name].items():
                 ext.maps[name][key] = flags

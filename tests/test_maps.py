@@ -17,7 +17,9 @@ def operate(guest, engine):
         ext = guest.load("tests/programs/map_operations.c", kind, engine=engine)
 
         def operate(operation, key=0, value=0, flags=ANY):
-            *_, value, result = ORDER.unpack(ext.run(ORDER.pack(operation, flags, key, value, 0)).data)
+            *_, value, result = ORDER.unpack(
+                ext.run(ORDER.pack(operation, flags, key, value, 0)).data
+            )
             return result, value
 
         return operate, ext.maps[f"{kind}_map"]
@@ -135,7 +137,9 @@ def test_many_entries_go_in_batches(typed):
     numbers.update(entries)
     assert numbers.dump() == entries
     assert numbers.delete(list(entries)[::2]) == 50_000
-    assert numbers.lookup(entries) == [None if i % 2 == 0 else v for i, v in enumerate(entries.values())]
+    assert numbers.lookup(entries) == [
+        None if i % 2 == 0 else v for i, v in enumerate(entries.values())
+    ]
 
 
 @pytest.mark.parametrize(

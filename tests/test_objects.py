@@ -1,4 +1,3 @@
-import random
 import resource
 import subprocess
 import sys
@@ -61,7 +60,10 @@ def test_settings_are_known_to_the_verifier(guest, engine, c):
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
-    [({"nope": 1}, "no global nope; it has: at"), ({"at": 256}, "setting at: u8 takes .* 0 to 255")],
+    [
+        ({"nope": 1}, "no global nope; it has: at"),
+        ({"at": 256}, "setting at: u8 takes .* 0 to 255"),
+    ],
 )
 def test_a_bad_setting(c, settings, cause):
     with pytest.raises(Error, match=cause):
@@ -123,7 +125,10 @@ def test_the_result_is_unsigned(here, engine, c):
     ("text", "cause"),
     [
         ("MAIN { return bpf_get_current_pid_tgid(); }", r"bpf_get_current_pid_tgid \(helper 14\)"),
-        ("MAIN { return bpf_xdp_get_buff_len((void *)ctx); }", "executable cannot call bpf_xdp_get"),
+        (
+            "MAIN { return bpf_xdp_get_buff_len((void *)ctx); }",
+            "executable cannot call bpf_xdp_get",
+        ),
         ("extern int absent(void); MAIN { return absent(); }", "absent is neither defined"),
         ("extern int absent; MAIN { return absent; }", "absent is not a map or a global"),
         (
@@ -148,6 +153,41 @@ def test_a_field_of_a_kernel_type_is_refused(c):
     """
     with pytest.raises(Denied, match="CO-RE"):
         unibpf.verify(c("#include <bpf/bpf_core_read.h>" + text))
+
+
+def test_packet_headers_as_vmlinux_h_declares_them(here, write):
+    text = """
+        #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+        struct xdp_md { unsigned data, data_end, data_meta, ingress_ifindex, rx_queue, egress; };
+        struct udphdr { unsigned short source, dest, len, check; };
+        #pragma clang attribute pop
+        __attribute__((section("xdp"))) int entry(struct xdp_md *ctx) {
+            struct udphdr *udp = (void *)(long)ctx->data;
+            return (long)(udp + 1) > ctx->data_end ? 0 : udp->len;
+        }
+    """
+    assert here.load(write(text, ".c")).run(bytes(range(8))).value == 0x0504
+    with pytest.raises(Denied, match="CO-RE relocation asks about Linux's udphdr"):
+        here.load(write(text.replace("source, dest, ", ""), ".c"))
+
+
+def test_an_object_from_rust(guest, engine, tmp_path):
+    listing, obj = tmp_path / "count_ports.s", tmp_path / "count_ports.o"
+    flags = ["--edition=2024", "--target=bpfel-unknown-none", "--crate-type=lib", "--emit=asm"]
+    source = "programs/rust/count_ports.rs"
+    subprocess.run(["/usr/bin/rustc", *flags, "-O", source, "-o", listing], check=True)
+    for path in (listing, compile_object(listing, obj, "-w")):
+        ext = guest.load(path, engine=engine)
+        assert [ext.run(bytes(size), port=3).value for size in (13, 14)] == [1, 2]
+        assert (ext.name, ext.maps["PACKETS"][3]) == ("main", 2)
+
+
+def test_unused_library_functions_in_text_are_no_programs(here, write):
+    text = """
+        void *memcpy(char *to, char *from, long n) { while (n--) to[n] = from[n]; return to; }
+        __attribute__((section("bpffilter"))) int main(void) { return 2; }
+    """
+    assert here.load(write(text, ".c"), cflags=["-g0", "-w"]).run().value == 2
 
 
 MUTATE = """

@@ -19,7 +19,7 @@ _HOMES = {
     "guests.maps": ("Map", "Queue"),
     "guests.remote": ("boot", "connect"),
     "offline": ("sign", "verify"),
-    "toolchain.bundle": ("Bundle",),
+    "toolchain.bundle": ("Bundle", "Claims"),
     "toolchain.ctype": ("Struct",),
     "toolchain.keys": ("Key",),
     "toolchain.spec": ("Spec",),
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from unibpf.offline import sign as sign
     from unibpf.offline import verify as verify
     from unibpf.toolchain.bundle import Bundle as Bundle
+    from unibpf.toolchain.bundle import Claims as Claims
     from unibpf.toolchain.ctype import Struct as Struct
     from unibpf.toolchain.keys import Key as Key
     from unibpf.toolchain.spec import Spec as Spec

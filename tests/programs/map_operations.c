@@ -35,8 +35,8 @@ static __always_inline long without_key(void *map, struct order *order)
     __u64 value = order->value;
     if (order->operation == UPDATE)
         return bpf_map_push_elem(map, &value, order->flags);
-    long result = order->operation == DELETE ? bpf_map_pop_elem(map, &value)
-                                             : bpf_map_peek_elem(map, &value);
+    long result =
+        order->operation == DELETE ? bpf_map_pop_elem(map, &value) : bpf_map_peek_elem(map, &value);
     order->value = value;
     return result;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -25,8 +26,8 @@ _LOG_SIZE = 4096
 # watcher shares QEMU's process group, so the group's number cannot have gone to anyone else.
 _WATCHED = """
 folder=$1; shift
-exec 3<&0 </dev/null
-(exec >/dev/null 2>&1; read -r _ <&3; rm -rf -- "$folder"; kill -KILL 0) &
+exec 3<&0 </dev/null 4>&2 2>&1
+(exec >/dev/null 2>&1 4>&-; read -r _ <&3; rm -rf -- "$folder"; kill -KILL 0) &
 exec "$@" 3<&-
 """
 _lifelines: set[int] = set()
@@ -69,13 +70,16 @@ class Vm:
         watched, lifeline = os.pipe()
         _lifelines.add(lifeline)
         try:
-            with socket.socket(socket.AF_UNIX) as listener:
+            with socket.socket(socket.AF_UNIX) as listener, contextlib.ExitStack() as held:
                 # Made here, so that a client can connect before QEMU is up.
                 listener.bind(str(self.socket))
                 listener.listen()
+                # The script has its own use for the low numbers.
+                descriptor = fcntl.fcntl(listener, fcntl.F_DUPFD_CLOEXEC, 10)
+                held.callback(os.close, descriptor)
                 devices = [
                     *("-global", "virtio-mmio.force-legacy=false"),
-                    *("-chardev", f"socket,id=debug,fd={listener.fileno()},server=on,wait=off"),
+                    *("-chardev", f"socket,id=debug,fd={descriptor},server=on,wait=off"),
                     *("-device", "virtio-serial-device,max_ports=1"),
                     *("-device", "virtconsole,chardev=debug"),
                 ]
@@ -83,9 +87,9 @@ class Vm:
                     ["/bin/sh", "-c", _WATCHED, "unibpf", folder, *command, *devices],
                     stdin=watched,
                     stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    # A detached QEMU holds its own lifeline.
-                    pass_fds=[listener.fileno(), *([lifeline] if detach else [])],
+                    # A detached QEMU holds its own lifeline, which the script moves to 4.
+                    stderr=lifeline if detach else subprocess.STDOUT,
+                    pass_fds=[descriptor],
                     start_new_session=True,  # out of reach of the terminal's Ctrl-C
                 )
         except OSError as error:

@@ -25,6 +25,27 @@ _MEMBER_WORDS = {STRUCT: 3, UNION: 3, ENUM: 2, FUNC_PROTO: 2, DATASEC: 3, ENUM64
 _MAX_DEPTH = 16
 _MAX_FIELDS = 4096
 
+_LINES, _CO_RE = 16, 24  # where the header of .BTF.ext locates these tables
+# With vmlinux.h, each field access asks for the field's layout. For these structs, if they are
+# whole, the answer is the same on every kernel, and the compiler has already filled it in.
+_FIELD_LAYOUT = (0, 1, 3, 4, 5)
+_FIXED_SIZES = {
+    "xdp_md": 24,
+    "ethhdr": 14,
+    "vlan_hdr": 4,
+    "vlan_ethhdr": 18,
+    "arphdr": 8,
+    "iphdr": 20,
+    "ipv6hdr": 40,
+    "in6_addr": 16,
+    "ipv6_opt_hdr": 2,
+    "frag_hdr": 8,
+    "icmphdr": 8,
+    "icmp6hdr": 8,
+    "tcphdr": 20,
+    "udphdr": 8,
+}
+
 
 class Type(NamedTuple):
     kind: int
@@ -103,20 +124,29 @@ class Btf:
             elif inner.kind in (STRUCT, UNION) and depth <= _MAX_DEPTH and self._fields_left > 0:
                 yield from self._fields(inner, base + offset, depth + 1)
 
-    def lines(self, extension: bytes) -> dict[str, dict[int, Line]]:
-        """From the section .BTF.ext: for each section of code, the line at each byte offset."""
-        _, header, _, _, start, size = struct.unpack_from("<6I", extension)
-        found: dict[str, dict[int, Line]] = {}
+    def _records(self, extension: bytes, table: int) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """From a table of the section .BTF.ext: each record, and the section of code it is for."""
+        (header,) = struct.unpack_from("<I", extension, 4)
+        start, size = struct.unpack_from("<2I", extension, table) if table < header else (0, 0)
         at, end = header + start + 4, header + start + size
         while at < end:
             (stride,) = struct.unpack_from("<I", extension, header + start)
             section, count = struct.unpack_from("<2I", extension, at)
-            lines = found.setdefault(self.string(section), {})
-            for index in range(count):
-                row = struct.unpack_from("<4I", extension, at + 8 + index * max(stride, 16))
-                offset, file, text, place = row
-                if place >> 10:  # line 0 is code that the compiler made up
-                    path = self.string(file).removeprefix("./")
-                    lines[offset] = Line(path, place >> 10, self.string(text).strip())
-            at += 8 + count * stride
-        return found
+            name, at = self.string(section), at + 8
+            for _ in range(count):
+                yield name, struct.unpack_from("<4I", extension, at)
+                at += max(stride, 16)
+
+    def lines(self, extension: bytes) -> Iterator[tuple[str, int, Line]]:
+        """Each line, with its section and its byte offset there."""
+        for section, (offset, file, text, place) in self._records(extension, _LINES):
+            if place >> 10:  # line 0 is code that the compiler made up
+                path = self.string(file).removeprefix("./")
+                yield section, offset, Line(path, place >> 10, self.string(text).strip())
+
+    def kernel_types(self, extension: bytes) -> Iterator[tuple[str, int, str]]:
+        """Each place where CO-RE asks something that only a Linux kernel could answer."""
+        for section, (offset, number, _, kind) in self._records(extension, _CO_RE):
+            found = self.resolve(number)
+            if kind not in _FIELD_LAYOUT or _FIXED_SIZES.get(found.name) != found.size_or_type:
+                yield section, offset, found.name

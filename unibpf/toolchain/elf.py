@@ -55,6 +55,7 @@ class Section:
     symbols: list[Symbol] = field(default_factory=list)
     relocations: dict[int, Relocation] = field(default_factory=dict)
     lines: dict[int, Line] = field(default_factory=dict)  # by byte offset
+    kernel_types: dict[int, str] = field(default_factory=dict)  # that CO-RE asks about there
 
 
 class Object(NamedTuple):
@@ -127,9 +128,12 @@ def read(data: bytes, name: str, source: bytes | None = None) -> Object:
         by_name = dict(zip(names, headers, strict=True))
         btf = Btf(contents(by_name[".BTF"])) if ".BTF" in by_name else None
         if btf and ".BTF.ext" in by_name:
-            lines = btf.lines(contents(by_name[".BTF.ext"]))
-            for section in sections.values():
-                section.lines = lines.get(section.name, {})
+            extension = contents(by_name[".BTF.ext"])
+            named = {section.name: section for section in sections.values()}
+            for title, offset, line in btf.lines(extension):
+                named[title].lines[offset] = line
+            for title, offset, type_name in btf.kernel_types(extension):
+                named[title].kernel_types[offset] = type_name
         elif source and ".debug_line" in by_name:
             code = [section for section in sections.values() if section.is_code and section.size]
             _add_assembly_lines(elf, code, name, decode(source).split("\n"))

@@ -124,7 +124,11 @@ class _Linker:
         callee: int | None,
     ) -> None:
         insn = code[pc]
-        relocation = function.section.relocations.get((function.place[1] + index) * isa.SIZE)
+        place = (function.place[1] + index) * isa.SIZE
+        relocation = function.section.relocations.get(place)
+        if place in function.section.kernel_types:
+            name = function.section.kernel_types[place]
+            raise Denied(f"this CO-RE relocation asks about Linux's {name}, which no guest has")
         if callee is not None:
             code[pc] = insn._replace(imm=callee - pc - 1)
         elif not relocation:
