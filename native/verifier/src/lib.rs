@@ -1,6 +1,7 @@
 //! A C interface to PREVAIL. `verifier.h` declares it.
 
 mod analysis;
+mod halves;
 mod limits;
 mod paths;
 mod platform;

@@ -17,17 +17,17 @@ use prevail::crab::var_registry::VariableRegistry;
 use prevail::fwd_analyzer::{extrapolate, thresholds};
 use prevail::ir::syntax::{Instruction, Reg};
 
+use crate::halves;
 use crate::reach::Reach;
 use crate::request::{Finding, Request};
 use crate::rules::Before;
 
 /// The most states that wait at one label.
 const PATHS: usize = 8;
-/// A loop is widened after this many rounds, or this many steps since it was entered.
-const ROUNDS: usize = 4096;
-const STEPS_PER_LOOP: usize = 200_000;
-/// After this many steps in all, every loop is widened and no paths are kept apart.
-const STEPS: usize = 500_000;
+/// A loop is followed for this many steps before widening is tried.
+const FIRST_STEPS: usize = 10_000;
+/// After this many steps in all, no loop is followed further and no paths are kept apart.
+const ALL_STEPS: usize = 300_000;
 
 struct Walk<'a> {
     request: &'a Request,
@@ -36,7 +36,6 @@ struct Walk<'a> {
     waiting: BTreeMap<&'a Label, Vec<EbpfDomain>>,
     reach: Reach<'a>,
     steps: usize,
-    widened: bool,
 }
 
 pub fn follow(request: &Request, context: &DomainContext) -> Result<(), Finding> {
@@ -50,9 +49,8 @@ pub fn follow(request: &Request, context: &DomainContext) -> Result<(), Finding>
     let (entry, order) = (Label::entry(), Wto::new(context.program.cfg()));
     let waiting = BTreeMap::from([(&entry, vec![start])]);
     let reach = Reach::default();
-    let mut walk = Walk { request, context, registry, waiting, reach, steps: 0, widened: false };
-    let outcome = order.iter().try_for_each(|part| walk.visit(part));
-    outcome.map_err(|finding| Finding { cut_short: walk.widened, ..finding })?;
+    let mut walk = Walk { request, context, registry, waiting, reach, steps: 0 };
+    order.iter().try_for_each(|part| walk.visit(part))?;
     assert!(walk.waiting.is_empty(), "a state was left waiting");
     walk.reach.check(context.program)
 }
@@ -69,50 +67,68 @@ impl<'a> Walk<'a> {
     }
 
     fn repeat(&mut self, cycle: &'a Rc<WtoCycle>) -> Result<(), Finding> {
-        let last_step = STEPS.min(self.steps + STEPS_PER_LOOP);
-        let mut covered = EbpfDomain::bottom(self.context.runtime);
-        let mut widenings = 0;
-        for round in 0.. {
-            let mut state = self.take_merged(cycle.head());
-            // The first round runs even so, since a jump may enter a loop in its middle.
-            if round > 0 && (state.is_bottom() || state.is_included_in(&covered, self.registry)) {
-                break;
+        // A jump may enter a loop in its middle.
+        cycle.iter().skip(1).try_for_each(|part| self.visit(part))?;
+        self.unroll(cycle, ALL_STEPS.min(self.steps + FIRST_STEPS))?;
+        if self.steps < ALL_STEPS && self.waiting.contains_key(cycle.head()) {
+            let saved = (self.waiting.clone(), self.reach.clone());
+            if self.widen(cycle).is_ok() {
+                return Ok(());
             }
-            if round > 0 && (round >= ROUNDS || self.steps >= last_step) {
-                widenings += 1;
-                state = self.widen(&covered, &state, widenings, cycle);
-            }
-            covered = state.clone();
-            self.step(cycle.head(), state)?;
-            cycle.iter().skip(1).try_for_each(|part| self.visit(part))?;
+            (self.waiting, self.reach) = saved;
+            self.unroll(cycle, ALL_STEPS)?;
+        }
+        self.widen(cycle).map_err(|finding| Finding { cut_short: true, ..finding })
+    }
+
+    /// Follows a loop until it ends, brings nothing new, or the steps run out.
+    fn unroll(&mut self, cycle: &'a WtoCycle, last_step: usize) -> Result<(), Finding> {
+        let mut last = EbpfDomain::bottom(self.context.runtime);
+        while self.steps < last_step
+            && let Some(next) = self.arrival(cycle, &last)
+        {
+            last = next;
+            self.round(cycle, last.clone())?;
         }
         Ok(())
     }
 
-    /// Returns a state that contains `next`. Repeated, this reaches a fixpoint.
-    fn widen(
-        &mut self,
-        last: &EbpfDomain,
-        next: &EbpfDomain,
-        times: u32,
-        cycle: &Rc<WtoCycle>,
-    ) -> EbpfDomain {
-        self.widened = true;
-        let stops = thresholds(self.context.program, cycle);
-        let both = last.join(next, self.registry);
-        let guess = extrapolate(last, &both, times, &stops, self.context, self.registry);
-        // The early widenings assume likely bounds, which may already be wrong.
-        if next.is_included_in(&guess, self.registry) {
-            guess
-        } else {
-            guess.join(next, self.registry)
+    /// Covers all remaining rounds with states that grow to a fixpoint.
+    fn widen(&mut self, cycle: &'a Rc<WtoCycle>) -> Result<(), Finding> {
+        let mut last = EbpfDomain::bottom(self.context.runtime);
+        let mut times = 0;
+        while let Some(next) = self.arrival(cycle, &last) {
+            let stops = thresholds(self.context.program, cycle);
+            let both = last.join(&next, self.registry);
+            last = extrapolate(&last, &both, times, &stops, self.context, self.registry);
+            // The early widenings assume likely bounds, which may already be wrong.
+            if !next.is_included_in(&last, self.registry) {
+                last.join_assign(&next, self.registry);
+            }
+            self.round(cycle, last.clone())?;
+            times += 1;
         }
+        Ok(())
     }
 
-    fn step(&mut self, label: &'a Label, mut state: EbpfDomain) -> Result<(), Finding> {
-        if state.is_bottom() {
-            return Ok(());
-        }
+    /// Takes all that waits at a loop's head as one state, unless `last` already covers it.
+    fn arrival(&mut self, cycle: &WtoCycle, last: &EbpfDomain) -> Option<EbpfDomain> {
+        let states = self.waiting.remove(cycle.head())?.into_iter();
+        let merged = states.reduce(|all, state| all.join(&state, self.registry))?;
+        (!merged.is_included_in(last, self.registry)).then_some(merged)
+    }
+
+    fn round(&mut self, cycle: &'a WtoCycle, state: EbpfDomain) -> Result<(), Finding> {
+        self.step(cycle.head(), state)?;
+        cycle.iter().skip(1).try_for_each(|part| self.visit(part))
+    }
+
+    fn step(&mut self, label: &'a Label, state: EbpfDomain) -> Result<(), Finding> {
+        let cases = halves::cases(state, label, self.context, self.registry);
+        cases.into_iter().try_for_each(|case| self.execute(label, case))
+    }
+
+    fn execute(&mut self, label: &'a Label, mut state: EbpfDomain) -> Result<(), Finding> {
         self.steps += 1;
         let (context, program) = (self.context, self.context.program);
         let instruction = program.instruction_at(label);
@@ -146,7 +162,7 @@ impl<'a> Walk<'a> {
     }
 
     fn wait(&mut self, label: &'a Label, state: EbpfDomain) {
-        let room = if self.steps < STEPS { PATHS } else { 1 };
+        let room = if self.steps < ALL_STEPS { PATHS } else { 1 };
         let meeting = self.context.program.cfg().in_degree(label) > 1;
         let (states, registry) = (self.waiting.entry(label).or_default(), &mut *self.registry);
         if meeting && states.iter().any(|other| state.is_included_in(other, registry)) {
@@ -155,14 +171,9 @@ impl<'a> Walk<'a> {
         if states.len() < room {
             return states.push(state);
         }
-        let nearest = states.iter_mut().min_by_key(|other| distance(&state, other, registry));
+        // Of equals, the latest: the first exits of a loop are the likeliest to be special.
+        let nearest = states.iter_mut().rev().min_by_key(|other| distance(&state, other, registry));
         nearest.expect("there is room for one").join_assign(&state, registry);
-    }
-
-    fn take_merged(&mut self, label: &Label) -> EbpfDomain {
-        let states = self.waiting.remove(label).unwrap_or_default().into_iter();
-        let merged = states.reduce(|all, state| all.join(&state, self.registry));
-        merged.unwrap_or_else(|| EbpfDomain::bottom(self.context.runtime))
     }
 }
 

@@ -18,18 +18,27 @@ use crate::request::{Argument, Context, Helper, Request, Return};
 pub struct Platform<'a> {
     request: &'a Request,
     helpers: BTreeMap<i32, HelperPrototype>,
+    /// The index of each map, by the number that PREVAIL knows it by.
+    order: Vec<usize>,
     pub info: ProgramInfo,
 }
 
 impl<'a> Platform<'a> {
     pub fn new(request: &'a Request) -> Self {
-        let maps = request.maps.iter().zip(0..).map(|(map, index)| EbpfMapDescriptor {
-            original_fd: index,
+        // To PREVAIL, one of two maps may be any map between them. So like stands next to like.
+        let mut order: Vec<_> = (0..request.maps.len()).collect();
+        order.sort_by_key(|&index| {
+            let map = &request.maps[index];
+            (map.key_size, map.value_size, map.map_type, map.read_only)
+        });
+        let number = |index| order.iter().position(|&each| each == index).map_or(-1, |n| n as i32);
+        let maps = request.maps.iter().enumerate().map(|(index, map)| EbpfMapDescriptor {
+            original_fd: number(index),
             map_type: map.map_type,
             key_size: map.key_size,
             value_size: map.value_size,
             max_entries: map.max_entries,
-            inner_map_fd: map.inner.unwrap_or(-1),
+            inner_map_fd: map.inner.map_or(-1, number),
             ..Default::default()
         });
         let info = ProgramInfo {
@@ -43,7 +52,7 @@ impl<'a> Platform<'a> {
             ..Default::default()
         };
         let helpers = request.helpers.iter().map(|helper| (helper.id, prototype(helper)));
-        Self { request, helpers: helpers.collect(), info }
+        Self { request, helpers: helpers.collect(), order, info }
     }
 }
 
@@ -114,16 +123,16 @@ impl EbpfPlatform for Platform<'_> {
         self.helpers.contains_key(&id)
     }
 
-    fn get_map_descriptor(&self, index: i32) -> Option<&EbpfMapDescriptor> {
-        self.info.map_descriptors.get(index as usize)
+    fn get_map_descriptor(&self, number: i32) -> Option<&EbpfMapDescriptor> {
+        self.order.get(number as usize).map(|&index| &self.info.map_descriptors[index])
     }
 
-    fn is_map_read_only(&self, index: i32) -> bool {
-        self.request.maps.get(index as usize).is_some_and(|map| map.read_only)
+    fn is_map_read_only(&self, number: i32) -> bool {
+        self.order.get(number as usize).is_some_and(|&index| self.request.maps[index].read_only)
     }
 
-    /// Every object lies between 2^16 and 2^31, so such a pointer fits 32 unsigned bits.
-    fn packet_slack(&self) -> i64 {
+    /// Every object lies between 2^16 and 2^31, so a pointer this far outside one fits 32 bits.
+    fn pointer_slack(&self) -> i64 {
         1 << 15
     }
 

@@ -12,7 +12,7 @@ use prevail::ir::syntax::Instruction;
 use crate::request::Finding;
 
 /// Each label that can be passed, and whether it divided by zero every time.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Reach<'a>(BTreeMap<&'a Label, bool>);
 
 impl<'a> Reach<'a> {

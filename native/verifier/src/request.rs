@@ -85,7 +85,7 @@ pub struct Map {
     pub read_only: bool,
     pub holds_programs: bool,
     /// For a map of maps, the map whose shape its values have.
-    pub inner: Option<i32>,
+    pub inner: Option<usize>,
 }
 
 #[derive(Deserialize, Clone, Copy)]
@@ -107,7 +107,7 @@ pub struct Finding {
     pub kind: &'static str,
     pub message: String,
     pub instruction: Option<i32>,
-    /// Whether a limit kept the second pass from following all that comes before.
+    /// Whether a limit kept the second pass from following a loop to its end.
     pub cut_short: bool,
 }
 

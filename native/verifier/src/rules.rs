@@ -4,7 +4,7 @@ use prevail::arith::number::Number;
 use prevail::arith::variable::Variable;
 use prevail::crab::ebpf_domain::{DomainContext, EbpfDomain};
 use prevail::crab::interval::Interval;
-use prevail::crab::type_encoding::{T_ALLOC_MEM, T_PACKET, T_SHARED, TypeEncoding};
+use prevail::crab::type_encoding::{T_ALLOC_MEM, T_MAP, T_PACKET, T_SHARED, TypeEncoding};
 use prevail::crab::type_to_number::reg_pack;
 use prevail::crab::var_registry::VariableRegistry;
 use prevail::ir::syntax::{
@@ -30,14 +30,7 @@ impl Before<'_> {
                 let source = matches!(v, Value::Reg(source) if self.is_unchecked(source));
                 (source || self.is_unchecked(dst)).then_some("null-arithmetic")
             }
-            // A pointer just past a packet may lie above 2^31.
-            Instruction::Jmp(Jmp {
-                cond: Some(Condition { op, left, is64: false, .. }), ..
-            }) => {
-                use ConditionOp::{SGE, SGT, SLE, SLT};
-                let signed = matches!(op, SGE | SGT | SLE | SLT);
-                (signed && self.may_be(left, T_PACKET)).then_some("signed-pointers")
-            }
+            Instruction::Jmp(Jmp { cond: Some(test), .. }) => self.comparison(test),
             Instruction::Call(call) => {
                 call.contract.singles.iter().find_map(|each| self.argument(each, call, request))
             }
@@ -59,6 +52,17 @@ impl Before<'_> {
         divisor.zero_extend(if *is64 { 64 } else { 32 }) == Interval::from_i64(0)
     }
 
+    fn comparison(&mut self, test: &Condition) -> Option<&'static str> {
+        use ConditionOp::{SGE, SGT, SLE, SLT};
+        let Value::Reg(right) = &test.right else { return None };
+        // A pointer just past a packet may lie above 2^31.
+        if !test.is64 && matches!(test.op, SGE | SGT | SLE | SLT) && self.may_be(right, T_PACKET) {
+            return Some("signed-pointers");
+        }
+        // PREVAIL takes all the maps in a map of maps for one.
+        self.may_be(right, T_MAP).then_some("compared-maps")
+    }
+
     fn argument(
         &mut self,
         argument: &ArgSingle,
@@ -78,7 +82,7 @@ impl Before<'_> {
             }
             ArgSingleKind::MapFd if request.changes_map(call.func) => {
                 let (first, last) = self.state.get_map_fd_range(&argument.reg, self.registry)?;
-                let read_only = |index| self.context.platform.is_map_read_only(index);
+                let read_only = |number| self.context.platform.is_map_read_only(number);
                 (first..=last).any(read_only).then_some("read-only-map")
             }
             _ => None,

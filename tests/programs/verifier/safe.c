@@ -1,0 +1,188 @@
+/*
+ * Safe programs, each of a kind that PREVAIL alone refuses or hangs on.
+ * test_precision.py holds what they return on the bytes 0, 1, ... 127.
+ */
+#include <unibpf/bpf.h>
+
+#define LOOP _Pragma("nounroll")
+#define PACKET __u8 *at = (__u8 *)(long)ctx->data, *end = (__u8 *)(long)ctx->data_end
+/* Keeps clang from reasoning about a value. */
+#define HIDE(value) asm volatile("" : "+r"(value))
+
+__u32 squares[20];
+__u16 grid[12][10];
+__u64 table[300];
+__u32 chosen = 7;
+int signed_choice = 7;
+
+/* Clang counts down in 32 bits. */
+SEC("xdp") int countdown(struct xdp_md *ctx)
+{
+    int ticks = 0;
+    LOOP for (int i = 0; i < 6; i++)
+        ticks += bpf_ktime_get_ns() != 0;
+    return ticks;
+}
+
+/* The counter and the offset move by different steps. */
+SEC("xdp") int stride(struct xdp_md *ctx)
+{
+    LOOP for (int i = 0; i < 20; i++)
+        squares[i] = i * i;
+    return squares[19];
+}
+
+SEC("xdp") int backwards(struct xdp_md *ctx)
+{
+    LOOP for (int i = 299; i >= 0; i -= 3)
+        table[i] = i;
+    return table[2] + table[299];
+}
+
+/* The bounds check is carried from one round to the next. */
+SEC("xdp") int walk(struct xdp_md *ctx)
+{
+    PACKET;
+    __u32 sum = 0;
+    LOOP for (int i = 0; i < 40 && at + 4 <= end; i++, at += 4)
+        sum += *at;
+    return sum;
+}
+
+/* Only the end of the packet bounds it. */
+SEC("xdp") int whole_packet(struct xdp_md *ctx)
+{
+    PACKET;
+    __u32 sum = 0;
+    LOOP for (; at + 4 <= end; at += 4)
+        sum += at[3];
+    return sum;
+}
+
+/* Each step is read from the packet, as with options and extension headers. */
+SEC("xdp") int options(struct xdp_md *ctx)
+{
+    PACKET;
+    int count = 0;
+    LOOP for (; count < 10 && at + 2 <= end; count++)
+        at += at[1] + 2;
+    return count;
+}
+
+SEC("xdp") int nested(struct xdp_md *ctx)
+{
+    LOOP for (int row = 0; row < 12; row++)
+        LOOP for (int column = 0; column < 10; column++)
+            grid[row][column] = row * column;
+    return grid[11][9];
+}
+
+SEC("xdp") int triangle(struct xdp_md *ctx)
+{
+    LOOP for (int row = 0; row < 10; row++)
+        LOOP for (int column = 0; column <= row; column++)
+            grid[row][column] = row + column;
+    return grid[9][9];
+}
+
+/* The second loop reads the stack that the first one wrote. */
+SEC("xdp") int two_loops(struct xdp_md *ctx)
+{
+    volatile __u32 local[16];
+    __u32 sum = 0;
+    LOOP for (int i = 0; i < 16; i++)
+        local[i] = 3 * i;
+    LOOP for (int i = 0; i < 16; i++)
+        sum += local[i];
+    return sum;
+}
+
+/* The first loop is too long to follow, and the second needs following. */
+SEC("xdp") int long_then_short(struct xdp_md *ctx)
+{
+    LOOP for (int i = 0; i < 20000; i++)
+        *(volatile __u32 *)&chosen += 1;
+    LOOP for (int i = 0; i < 20; i++)
+        squares[i] = chosen + i;
+    return squares[19];
+}
+
+static __noinline void store(__u32 *place, __u32 value)
+{
+    *place = value * value;
+}
+
+SEC("xdp") int calls_in_loop(struct xdp_md *ctx)
+{
+    LOOP for (int i = 0; i < 20; i++)
+        store(&squares[i], i);
+    return squares[18];
+}
+
+/* A shift by a register that is 2 or 3. */
+SEC("xdp") int shift(struct xdp_md *ctx)
+{
+    PACKET;
+    if (at + 4 > end)
+        return 0;
+    __u64 by = at[0] == 51 ? 3 : 2;
+    HIDE(by);
+    at += (__u64)at[3] << by;
+    return at + 1 > end ? 0 : *at;
+}
+
+/* Shifts by a register that is anything from 0 to 3. */
+SEC("xdp") int shift_by_range(struct xdp_md *ctx)
+{
+    PACKET;
+    if (at + 32 > end)
+        return 0;
+    __u32 by = at[2] & 3, left = at[5] & 15, right = at[31];
+    HIDE(by);
+    table[left << by] = 1;
+    table[right >> by] = 2;
+    table[(__u64)((__s64)right >> by) + 1] = 3;
+    return table[20] + table[7] + table[8];
+}
+
+/* A 32-bit load and a 32-bit comparison bound an index. */
+SEC("xdp") int word_index(struct xdp_md *ctx)
+{
+    __u32 index = chosen;
+    return index < 20 ? ++squares[index] : 0;
+}
+
+SEC("xdp") int signed_index(struct xdp_md *ctx)
+{
+    int index = signed_choice;
+    if (index < 0)
+        return 0;
+    HIDE(index);
+    return index < 20 ? ++squares[index] : 0;
+}
+
+/* A byte swap of 16 bits gives 16 bits. */
+SEC("xdp") int swapped_index(struct xdp_md *ctx)
+{
+    PACKET;
+    if (at + 2 > end)
+        return 0;
+    __u64 length = bpf_ntohs(*(__u16 *)at);
+    HIDE(length);
+    return ++table[length >> 8];
+}
+
+/* One branch makes the check, and a later one relies on it. */
+SEC("xdp") int remembered_check(struct xdp_md *ctx)
+{
+    PACKET;
+    __u64 long_enough = 0;
+    if (at + 20 <= end) {
+        long_enough = 1;
+        HIDE(long_enough);
+    }
+    HIDE(long_enough);
+    return long_enough ? at[19] : 0;
+}
+
+char LICENSE[] SEC("license") = "GPL";
