@@ -1,6 +1,7 @@
 """The three engines agree on generated programs."""
 
 import random
+import re
 
 import pytest
 
@@ -119,3 +120,16 @@ def test_the_engines_agree(guests, asm, seed):
     expected = outcomes[guests[0].place, "interp"]
     assert len(set(expected)) > 1
     assert outcomes == dict.fromkeys(outcomes, expected)
+
+
+@pytest.mark.parametrize("name", ["count_protocols", "track_flows", "balance"])
+def test_native_code_has_lookups_inlined_and_pays_only_for_loops(here, name):
+    listing = here.load("programs/benchmarks/stateful.c", name).machine_listing()
+    assert set(re.findall("call (.*)", listing)) <= {"<bpf_map_update_elem>"}
+
+
+@pytest.mark.unibpf(allow_unverified=True, budget=1000)
+def test_a_loop_with_two_ways_in_still_pays(guest, engine, asm):
+    text = "r0 = 0; if r1 == 0 goto b; a:; r0 += 1; goto c; b:; goto a; c:; if r0 != 0 goto b; exit"
+    with pytest.raises(unibpf.Fault, match="budget"):
+        guest.load(asm(text), engine=engine, verify=False).run()

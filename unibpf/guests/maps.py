@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import struct
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
 from dataclasses import dataclass
-from itertools import starmap
 from typing import Any
 
 from unibpf import _native
@@ -16,7 +14,7 @@ from unibpf.guests.console import Console, malformed, numbers, unhex
 from unibpf.guests.events import SENDS_EVENTS
 from unibpf.plain import plain
 from unibpf.toolchain.bundle import Bundle
-from unibpf.toolchain.ctype import CType, Integer, decode_column
+from unibpf.toolchain.ctype import CType, Integer, decode_all, decode_pairs, encode_pairs
 from unibpf.toolchain.program import MapType, map_type_name
 
 ANY, NOEXIST, EXIST = range(3)
@@ -141,24 +139,12 @@ class Map(_Handle, MutableMapping[Any, Any]):
 
     def dump(self) -> dict[Any, Any]:
         """A copy of the whole map."""
-        data, size = self.dump_bytes(), self._entry_size
-        keys = decode_column(self.key_type, data, 0, size)
-        return dict(
-            zip(keys, decode_column(self.value_type, data, self.key_type.size, size), strict=True)
-        )
+        return dict(decode_pairs(self.key_type, self.value_type, self.dump_bytes()))
 
     def update(self, entries: Any = (), /, flags: int = ANY) -> None:  # type: ignore[override]
         """Stores a mapping, or pairs of key and value. If one does not fit its type, none is."""
-        pairs = entries.items() if isinstance(entries, Mapping) else list(entries)
-        key, value = self.key_type, self.value_type
-        layout = key.format + value.format
-        packed = None
-        if "s" not in layout:
-            with contextlib.suppress(struct.error):  # then the slow way names the culprit
-                packed = b"".join(starmap(struct.Struct(f"<{layout}").pack, pairs))
-        self.update_bytes(
-            packed or b"".join(key.encode(k) + value.encode(v) for k, v in pairs), flags
-        )
+        pairs = entries.items() if isinstance(entries, Mapping) else [(k, v) for k, v in entries]
+        self.update_bytes(encode_pairs(self.key_type, self.value_type, pairs), flags)
 
     def delete(self, keys: Iterable[Any]) -> int:
         """Returns how many of the keys were there."""
@@ -228,7 +214,7 @@ class Queue(_Handle):
         return self.value_type.decode(unhex(reply, "map-pop", self.value_type.size))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(decode_column(self.value_type, self.dump_bytes(), 0, self._entry_size))
+        return iter(decode_all(self.value_type, self.dump_bytes()))
 
     def __len__(self) -> int:
         return len(self.dump_bytes()) // self._entry_size

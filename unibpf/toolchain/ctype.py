@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from unibpf.errors import Error, MissingKey
@@ -100,7 +102,7 @@ class Array(CType):
     count: int
 
     def decode(self, data: bytes) -> tuple[Any, ...]:
-        return tuple(decode_column(self.element, data, 0, self.element.size))
+        return tuple(decode_all(self.element, data))
 
     def _encode(self, value: Any) -> bytes:
         if not isinstance(value, Sequence) or len(value) != self.count:
@@ -221,11 +223,26 @@ def guess(size: int) -> CType:
     return Integer(size) if size in (1, 2, 4, 8) else Bytes(size)
 
 
-def decode_column(ctype: CType, data: bytes, offset: int, stride: int) -> list[Any]:
-    """Decodes the value that lies `offset` bytes into each record of `stride` bytes."""
-    layout = f"<{offset}x{ctype.format}{stride - offset - ctype.size}x"
-    items = [item for (item,) in struct.iter_unpack(layout, data)]
+def decode_all(ctype: CType, data: bytes) -> list[Any]:
+    items = [item for (item,) in struct.iter_unpack(f"<{ctype.format}", data)]
     return list(map(ctype.decode, items)) if ctype.format.endswith("s") else items
+
+
+def decode_pairs(key: CType, value: CType, data: bytes) -> Iterable[tuple[Any, Any]]:
+    pairs = struct.iter_unpack(f"<{key.format}{value.format}", data)
+    if key.format.endswith("s"):
+        pairs = ((key.decode(k), v) for k, v in pairs)
+    return ((k, value.decode(v)) for k, v in pairs) if value.format.endswith("s") else pairs
+
+
+def encode_pairs(key: CType, value: CType, pairs: Collection[tuple[Any, Any]]) -> bytes:
+    layout = key.format + value.format
+    if "s" not in layout:
+        numbers = chain.from_iterable(pairs)
+        batches = iter(lambda: tuple(islice(numbers, 2048)), ())
+        with contextlib.suppress(struct.error):  # then the slow way names the culprit
+            return b"".join(struct.pack("<" + layout * (len(b) // 2), *b) for b in batches)
+    return b"".join(key.encode(k) + value.encode(v) for k, v in pairs)
 
 
 def from_description(description: Any) -> CType:

@@ -1,6 +1,6 @@
 """What is plainly true of each register at each instruction of a function, on every path.
 
-This is for folding constants and for optimising. Safety never rests on it.
+This is for folding constants and for optimising. The box never rests on it.
 """
 
 from __future__ import annotations

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from unibpf import _native
-from unibpf.toolchain import flow, frame, isa
+from unibpf.toolchain import flow, frame, isa, loops
 from unibpf.toolchain.ir import Value, Writer
 from unibpf.toolchain.program import MapDefinition, Program
 from unibpf.toolchain.spec import Return
@@ -77,6 +77,7 @@ class _Function(Writer):
         self.start, self.depth = start, depth
         self.code = program.instructions
         self.flow = flow.analyse(self.code, start)
+        self.repeats = loops.repeating_jumps(self.code, self.flow.blocks)
         self.frame_pointer = _native.STACK_TOP - depth * _native.FRAME_SIZE
         self.private = frame.is_private(program, self.flow)
         self.callees: set[tuple[int, int]] = set()
@@ -122,7 +123,7 @@ class _Function(Writer):
 
     def _instruction(self, pc: int) -> None:
         insn, facts = self.code[pc], self.flow.facts[pc]
-        if self.costs[pc]:
+        if self.costs[pc] and (insn.is_local_call or pc in self.repeats):
             self.set("budget", self.combine(isa.SUB, 64, self.get("budget"), self.costs[pc]))
             self.leave_if(self.value(f"icmp slt i64 {self.get('budget')}, 0"), "out_of_budget")
         if insn.kind in (isa.ALU32, isa.ALU64):

@@ -1,13 +1,16 @@
 /* Built to LLVM bitcode, not into the runtime. The native engine calls `lookup_TYPE`, named as in
  * the spec, with constant sizes, and LLVM specialises it. Other types go through the helper. */
+
+/* A function that was left as a call would keep this file's flags, not the program's. */
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
+
 #include "abi.h"
 #include "array.h"
 #include "hash.h"
 
 #define INLINE_LOOKUP(type, lookup)                                                                \
-    __attribute__((always_inline, flatten)) uint32_t lookup_##type(                                \
-        uint8_t *box, uint32_t entry_offset, uint32_t key_size, uint32_t value_size,               \
-        uint32_t max_entries, const uint64_t *key)                                                 \
+    uint32_t lookup_##type(uint8_t *box, uint32_t entry_offset, uint32_t key_size,                 \
+                           uint32_t value_size, uint32_t max_entries, const uint64_t *key)         \
     {                                                                                              \
         const struct ub_table_entry *entry = (const void *)ub_at(box, entry_offset);               \
         struct ub_layout map = {                                                                   \
@@ -21,3 +24,5 @@ INLINE_LOOKUP(hash, ub_hash_lookup)
 INLINE_LOOKUP(percpu_hash, ub_hash_lookup)
 INLINE_LOOKUP(lru_hash, ub_lru_lookup)
 INLINE_LOOKUP(lru_percpu_hash, ub_lru_lookup)
+
+#pragma clang attribute pop
