@@ -64,3 +64,7 @@ foreach(crate prevail libubpf-sys)
   file(REMOVE_RECURSE ${stale} ${CRATES}/${crate}/.cargo-ok)
   file(TOUCH ${CRATES}/${crate}/.${patched})
 endforeach()
+
+# The wheel carries the licence of each crate, as NOTICE.md says.
+install(DIRECTORY ${PRISTINE_CRATES}/ DESTINATION unibpf/built/licenses
+        FILES_MATCHING REGEX "/(LICEN[CS]E|COPYING)[^/]*$")

@@ -1,11 +1,12 @@
 """The main job, step by step. `make demo` runs this."""
 
+import os
 import time
 from pathlib import Path
 
 import unibpf
 
-PROGRAMS = Path(__file__).parent.relative_to(Path.cwd())
+PROGRAMS = Path(os.path.relpath(Path(__file__).parent))
 
 print("1. Booting a unikernel in QEMU")
 start = time.perf_counter()

@@ -188,7 +188,8 @@ def test_the_largest_keys_values_and_globals(guest, engine, c):
 def test_a_hash_of_maps(guest, engine, c):
     text = """
         struct inner { __uint(type, BPF_MAP_TYPE_HASH); __uint(max_entries, 2);
-                       __type(key, int); __type(value, __u64); } red SEC(".maps"), blue SEC(".maps");
+                       __type(key, int); __type(value, __u64); };
+        struct inner red SEC(".maps"), blue SEC(".maps");
         MAP(odd, ARRAY, 2, int, __u8);
         struct { __uint(type, BPF_MAP_TYPE_HASH_OF_MAPS); __uint(max_entries, 2);
                  __type(key, __u64); __array(values, struct inner); } outer SEC(".maps");

@@ -6,3 +6,6 @@ target_compile_options(_native PRIVATE ${WARNINGS})
 target_link_libraries(_native PRIVATE runtime_hosted verifier)
 target_link_options(_native PRIVATE -fuse-ld=lld LINKER:--gc-sections,--exclude-libs=ALL)
 install(TARGETS _native DESTINATION unibpf)
+
+file(GLOB licence ${pybind11_INCLUDE_DIR}/../../pybind11-*.dist-info/licenses/LICENSE)
+install(FILES ${licence} DESTINATION unibpf/built/licenses/pybind11)
