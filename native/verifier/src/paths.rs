@@ -100,6 +100,11 @@ impl<'a> Walk<'a> {
         while let Some(next) = self.arrival(cycle, &last) {
             let stops = thresholds(self.context.program, cycle);
             let both = last.join(&next, self.registry);
+            // The test of inclusion in `arrival` can miss a fixpoint, round after round.
+            let widened = last.widen(&both, false, self.context, self.registry);
+            if widened.is_included_in(&last, self.registry) {
+                break;
+            }
             last = extrapolate(&last, &both, times, &stops, self.context, self.registry);
             // The early widenings assume likely bounds, which may already be wrong.
             if !next.is_included_in(&last, self.registry) {
