@@ -89,6 +89,7 @@ static void record_fault(struct ub_run *run)
                  run->fault == UB_FAULT_WRITE ? "writable" : "mapped");
     extension->fault_size = text.used;
     extension->faults++;
+    ub_extension_drain(extension, false); /* frees the records that the run had reserved */
     ub_extension_emit(extension, UB_EVENT_FAULT, UB_NO_MAP,
                       (struct ub_span){(const uint8_t *)text.start, text.used},
                       (struct ub_span){0});
@@ -156,7 +157,8 @@ __attribute__((noinline)) static void run_batch(void *argument)
     }
     batch->result->ns += unibpf_port_monotonic_ns() - start;
     batch->result->runs += runs - first;
-    batch->result->value = extension->type->returns_32_bits ? (uint32_t)outcome.value : outcome.value;
+    batch->result->value =
+        extension->type->returns_32_bits ? (uint32_t)outcome.value : outcome.value;
 }
 
 bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result)

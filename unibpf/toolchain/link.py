@@ -116,10 +116,19 @@ class _Linker:
         return Program(entry.name, kind, isa.encode(code), (), helpers, lines)
 
     def _relocate(
-        self, function: Function, index: int, code: list[isa.Instruction], pc: int, callee: int | None
+        self,
+        function: Function,
+        index: int,
+        code: list[isa.Instruction],
+        pc: int,
+        callee: int | None,
     ) -> None:
         insn = code[pc]
-        relocation = function.section.relocations.get((function.place[1] + index) * isa.SIZE)
+        place = (function.place[1] + index) * isa.SIZE
+        relocation = function.section.relocations.get(place)
+        if place in function.section.kernel_types:
+            name = function.section.kernel_types[place]
+            raise Denied(f"this CO-RE relocation asks about Linux's {name}, which no guest has")
         if callee is not None:
             code[pc] = insn._replace(imm=callee - pc - 1)
         elif not relocation:
@@ -136,7 +145,9 @@ class _Linker:
             number = self._map_at(relocation.symbol._replace(offset=offset))
             definition = self.kept[number].definition
             self.uses_program_array |= definition.type == MapType.PROG_ARRAY
-            code[pc] = insn._replace(src=isa.MAP_VALUE if definition.is_data else isa.MAP, imm=number)
+            code[pc] = insn._replace(
+                src=isa.MAP_VALUE if definition.is_data else isa.MAP, imm=number
+            )
             code[pc + 1] = code[pc + 1]._replace(imm=offset if definition.is_data else 0)
         else:
             name = relocation.symbol.name
