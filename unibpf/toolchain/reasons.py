@@ -47,6 +47,7 @@ _REASONS = {
     r"type == alloc_mem": "{register} must be a ring-buffer record",
     r"type in \{number,": "{register} may never have been set, or is a map",
     r"type in \{": "{register} must be a pointer, and may be a number or never set",
+    "cannot be negated": "it subtracts -2147483648, which the verifier cannot follow",
     "too many call stack frames": "its calls go more than 8 frames deep",
     "illegal recursion": "it is recursive",
 }
@@ -67,7 +68,7 @@ def explain(
         "zero-divisor": "it divides by zero",
         "endless-loop": "this loop has no way out",
         "null-arithmetic": "it does arithmetic on a pointer that may be null; check it first",
-        "null-argument": "it hands a helper a map or a record that may be null; check it first",
+        "null-argument": "it hands a helper a pointer that may be null; check it first",
         "inside-record": "it hands a helper a pointer into a ring-buffer record, not its start",
         "read-only-map": "it changes a map that is read-only to programs",
         "signed-pointers": "it compares pointers as signed 32-bit numbers",
@@ -87,7 +88,7 @@ def _translate(program: Program, insn: isa.Instruction, message: str) -> str:
     if match := re.search(r"map type (\d+) is not allowed", message):
         return f"{helper} cannot be used on a map of type {map_type_name(int(match[1]))}"
 
-    access = "write" if "for write" in message else "read"
+    access = "write" if "for write" in message or _fills_value(program, insn) else "read"
     if "comparison" in message:
         access = "point"
     number = re.search(r"\br(\d+)\b", message.partition("(")[2])
@@ -101,3 +102,7 @@ def _translate(program: Program, insn: isa.Instruction, message: str) -> str:
         if match := re.search(pattern, message):
             return reason.format(*match.groups(), access=access, register=register)
     return message
+
+
+def _fills_value(program: Program, insn: isa.Instruction) -> bool:
+    return insn.is_helper_call and "fills-value" in program.helpers[insn.imm].traits

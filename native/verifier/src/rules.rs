@@ -8,8 +8,8 @@ use prevail::crab::type_encoding::{T_ALLOC_MEM, T_MAP, T_PACKET, T_SHARED, TypeE
 use prevail::crab::type_to_number::reg_pack;
 use prevail::crab::var_registry::VariableRegistry;
 use prevail::ir::syntax::{
-    ArgSingle, ArgSingleKind, Bin, BinOp, Call, Condition, ConditionOp, Instruction, Jmp, Reg,
-    Value,
+    ArgPair, ArgSingle, ArgSingleKind, Bin, BinOp, Call, Condition, ConditionOp, Instruction, Jmp,
+    Reg, Value,
 };
 
 use crate::request::Request;
@@ -32,7 +32,10 @@ impl Before<'_> {
             }
             Instruction::Jmp(Jmp { cond: Some(test), .. }) => self.comparison(test),
             Instruction::Call(call) => {
-                call.contract.singles.iter().find_map(|each| self.argument(each, call, request))
+                let (singles, pairs) = (&call.contract.singles, &call.contract.pairs);
+                let null = pairs.iter().any(|pair| self.is_null_with_size(pair));
+                let flaw = singles.iter().find_map(|each| self.argument(each, call, request));
+                flaw.or(null.then_some("null-argument"))
             }
             _ => None,
         }
@@ -87,6 +90,12 @@ impl Before<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Memory that is optional may be null only if its size is zero.
+    fn is_null_with_size(&mut self, pair: &ArgPair) -> bool {
+        let size = self.range(reg_pack(&pair.size, self.registry).svalue);
+        self.is_unchecked(&pair.mem) && size != Interval::from_i64(0)
     }
 
     /// Whether a register may hold a helper's result that was not compared with null.

@@ -2,12 +2,7 @@
  * Safe programs, each of a kind that PREVAIL alone refuses or hangs on.
  * test_precision.py holds what they return on the bytes 0, 1, ... 127.
  */
-#include <unibpf/bpf.h>
-
-#define LOOP _Pragma("nounroll")
-#define PACKET __u8 *at = (__u8 *)(long)ctx->data, *end = (__u8 *)(long)ctx->data_end
-/* Keeps clang from reasoning about a value. */
-#define HIDE(value) asm volatile("" : "+r"(value))
+#include "shapes.h"
 
 __u32 squares[20];
 __u16 grid[12][10];
@@ -19,23 +14,20 @@ int signed_choice = 7;
 SEC("xdp") int countdown(struct xdp_md *ctx)
 {
     int ticks = 0;
-    LOOP for (int i = 0; i < 6; i++)
-        ticks += bpf_ktime_get_ns() != 0;
+    LOOP for (int i = 0; i < 6; i++) ticks += bpf_ktime_get_ns() != 0;
     return ticks;
 }
 
 /* The counter and the offset move by different steps. */
 SEC("xdp") int stride(struct xdp_md *ctx)
 {
-    LOOP for (int i = 0; i < 20; i++)
-        squares[i] = i * i;
+    LOOP for (int i = 0; i < 20; i++) squares[i] = i * i;
     return squares[19];
 }
 
 SEC("xdp") int backwards(struct xdp_md *ctx)
 {
-    LOOP for (int i = 299; i >= 0; i -= 3)
-        table[i] = i;
+    LOOP for (int i = 299; i >= 0; i -= 3) table[i] = i;
     return table[2] + table[299];
 }
 
@@ -44,8 +36,7 @@ SEC("xdp") int walk(struct xdp_md *ctx)
 {
     PACKET;
     __u32 sum = 0;
-    LOOP for (int i = 0; i < 40 && at + 4 <= end; i++, at += 4)
-        sum += *at;
+    LOOP for (int i = 0; i < 40 && at + 4 <= end; i++, at += 4) sum += *at;
     return sum;
 }
 
@@ -54,8 +45,7 @@ SEC("xdp") int whole_packet(struct xdp_md *ctx)
 {
     PACKET;
     __u32 sum = 0;
-    LOOP for (; at + 4 <= end; at += 4)
-        sum += at[3];
+    LOOP for (; at + 4 <= end; at += 4) sum += at[3];
     return sum;
 }
 
@@ -64,24 +54,21 @@ SEC("xdp") int options(struct xdp_md *ctx)
 {
     PACKET;
     int count = 0;
-    LOOP for (; count < 10 && at + 2 <= end; count++)
-        at += at[1] + 2;
+    LOOP for (; count < 10 && at + 2 <= end; count++) at += at[1] + 2;
     return count;
 }
 
 SEC("xdp") int nested(struct xdp_md *ctx)
 {
-    LOOP for (int row = 0; row < 12; row++)
-        LOOP for (int column = 0; column < 10; column++)
-            grid[row][column] = row * column;
+    LOOP for (int row = 0; row < 12; row++) LOOP for (int column = 0; column < 10; column++)
+        grid[row][column] = row * column;
     return grid[11][9];
 }
 
 SEC("xdp") int triangle(struct xdp_md *ctx)
 {
-    LOOP for (int row = 0; row < 10; row++)
-        LOOP for (int column = 0; column <= row; column++)
-            grid[row][column] = row + column;
+    LOOP for (int row = 0; row < 10; row++) LOOP for (int column = 0; column <= row; column++)
+        grid[row][column] = row + column;
     return grid[9][9];
 }
 
@@ -90,21 +77,34 @@ SEC("xdp") int two_loops(struct xdp_md *ctx)
 {
     volatile __u32 local[16];
     __u32 sum = 0;
-    LOOP for (int i = 0; i < 16; i++)
-        local[i] = 3 * i;
-    LOOP for (int i = 0; i < 16; i++)
-        sum += local[i];
+    LOOP for (int i = 0; i < 16; i++) local[i] = 3 * i;
+    LOOP for (int i = 0; i < 16; i++) sum += local[i];
     return sum;
 }
 
 /* The first loop is too long to follow, and the second needs following. */
 SEC("xdp") int long_then_short(struct xdp_md *ctx)
 {
-    LOOP for (int i = 0; i < 20000; i++)
-        *(volatile __u32 *)&chosen += 1;
-    LOOP for (int i = 0; i < 20; i++)
-        squares[i] = chosen + i;
+    LOOP for (int i = 0; i < 20000; i++) * (volatile __u32 *)&chosen += 1;
+    LOOP for (int i = 0; i < 20; i++) squares[i] = chosen + i;
     return squares[19];
+}
+
+/* The number of rounds is unknown, and each holds a loop that needs following. */
+SEC("xdp") int unbounded_outer(struct xdp_md *ctx)
+{
+    __u32 rounds = chosen;
+    LOOP for (__u32 round = 0; round < rounds; round++) LOOP for (int i = 0; i < 20; i++)
+        squares[i] += i;
+    return squares[19];
+}
+
+/* A signed count, bounded only from above. */
+SEC("xdp") int clamped(struct xdp_md *ctx)
+{
+    int count = signed_choice < 20 ? signed_choice : 20;
+    LOOP for (int i = 0; i < count; i++) squares[i] = i * i;
+    return squares[6] + squares[7];
 }
 
 static __noinline void store(__u32 *place, __u32 value)
@@ -114,8 +114,7 @@ static __noinline void store(__u32 *place, __u32 value)
 
 SEC("xdp") int calls_in_loop(struct xdp_md *ctx)
 {
-    LOOP for (int i = 0; i < 20; i++)
-        store(&squares[i], i);
+    LOOP for (int i = 0; i < 20; i++) store(&squares[i], i);
     return squares[18];
 }
 
@@ -158,6 +157,13 @@ SEC("xdp") int signed_index(struct xdp_md *ctx)
     if (index < 0)
         return 0;
     HIDE(index);
+    return index < 20 ? ++squares[index] : 0;
+}
+
+/* The upper half of a helper's result is unknown, and never used. */
+SEC("xdp") int result_index(struct xdp_md *ctx)
+{
+    __u32 index = bpf_get_smp_processor_id();
     return index < 20 ? ++squares[index] : 0;
 }
 

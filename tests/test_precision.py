@@ -1,0 +1,185 @@
+"""Safe programs are verified and give the right value, and the verifier always comes to an end."""
+
+from pathlib import Path
+
+import pytest
+
+import unibpf
+
+PROGRAMS = Path(__file__).parent / "programs" / "verifier"
+SAFE = PROGRAMS / "safe.c"
+EXAMPLES = Path(__file__).parent.parent / "programs"
+DATA = bytes(range(128))
+
+VALUES = {
+    "countdown": 6,
+    "stride": 361,
+    "backwards": 301,
+    "walk": 1984,
+    "whole_packet": 2080,
+    "options": 6,
+    "nested": 99,
+    "triangle": 18,
+    "two_loops": 360,
+    "long_then_short": 20026,
+    "unbounded_outer": 133,
+    "clamped": 36,
+    "calls_in_loop": 324,
+    "shift": 12,
+    "shift_by_range": 6,
+    "word_index": 1,
+    "signed_index": 1,
+    "result_index": 1,
+    "swapped_index": 1,
+    "remembered_check": 19,
+}
+
+
+@pytest.fixture(scope="module")
+def local():
+    with unibpf.local() as guest:
+        yield guest
+
+
+@pytest.fixture
+def with_maps(tmp_path):
+    def write(body):
+        path = tmp_path / "program.c"
+        head = f'#include "{PROGRAMS}/maps.h"\nSEC("xdp") int entry(struct xdp_md *ctx)'
+        path.write_text(f"{head} {{ {body} }}\n")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def assembly(tmp_path):
+    def write(body):
+        path = tmp_path / "program.s"
+        head = '.section executable, "ax"; .globl entry; entry:'
+        path.write_text(f"{head} {body}\n".replace(";", "\n"))
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("cpu", ["v1", "v2", "v3", "v4"])
+@pytest.mark.parametrize(("name", "value"), VALUES.items())
+def test_safe_program(local, name, value, cpu):
+    with local.load(SAFE, name, cflags=[f"-mcpu={cpu}"], engine="interp") as extension:
+        assert extension.run(DATA).value == value
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("hash.c", "hash"),
+        ("benchmarks/stateless.c", "checksum"),
+        ("benchmarks/stateless.c", "scan"),
+    ],
+)
+def test_example_with_a_loop(file, name):
+    assert unibpf.verify(EXAMPLES / file, name).denial is None
+
+
+@pytest.mark.parametrize("mode", ["alw", "dny"])
+@pytest.mark.parametrize("features", ["all", "eth", "ip", "tcp", "udp"])
+def test_xdp_filter(mode, features):
+    found = list(Path("/usr/lib").glob(f"*/bpf/xdpfilt_{mode}_{features}.o"))
+    if not found:
+        pytest.skip("needs Debian's libxdp1")
+    assert unibpf.verify(found[0]).denial is None
+
+
+@pytest.mark.parametrize("name", ["countdown", "stride", "walk", "nested", "two_loops"])
+def test_counted_loop_is_proved_to_end(name):
+    assert unibpf.verify(SAFE, name, require_termination=True).denial is None
+
+
+def test_record_is_memory(local, with_maps):
+    program = with_maps("""
+        __u8 *record = bpf_ringbuf_reserve(&ring, 16, 0);
+        if (!record)
+            return 1;
+        bpf_xdp_load_bytes(ctx, 100, record + 8, 8);
+        bpf_map_push_elem(&queue, record + 8, 0);
+        bpf_map_pop_elem(&queue, record);
+        record[one & 7] = 0;
+        bpf_ringbuf_submit(record, 0);
+        return 0;
+    """)
+    with local.load(program) as extension:
+        assert extension.run(DATA).value == 0
+        assert [event.data for event in local.events()] == [b"d\0fghijkdefghijk"]
+
+
+@pytest.mark.parametrize("helper", ["pop", "peek"])
+def test_helper_fills_a_value_that_was_never_written(local, with_maps, helper):
+    program = with_maps(f"""
+        __u64 value;
+        bpf_map_push_elem(&queue, &(__u64){{42}}, 0);
+        bpf_map_{helper}_elem(&queue, &value);
+        return value;
+    """)
+    with local.load(program) as extension:
+        assert extension.run(DATA).value == 42
+
+
+def test_one_of_two_maps_with_another_between_them(local, with_maps):
+    program = with_maps("""
+        void *map = zero ? (void *)&pairs : &more_pairs;
+        HIDE(map);
+        struct pair *found = bpf_map_lookup_elem(map, &one);
+        return found ? ++found->second : 0;
+    """)
+    with local.load(program) as extension:
+        assert extension.run(DATA).value == 1
+
+
+def test_pointer_that_starts_before_its_value(local, with_maps):
+    program = with_maps("""
+        __u64 *before = bpf_map_lookup_elem(&pairs, &one);
+        if (!before)
+            return 0;
+        before -= 1;
+        HIDE(before);
+        return ++before[2];
+    """)
+    with local.load(program) as extension:
+        assert extension.run(DATA).value == 1
+
+
+def test_nested_loops_whose_widening_changes_nothing(assembly):
+    program = assembly("""
+        r0 = 6; r3 = 19; r5 = 0
+        outer: r4 = 0
+        inner: r0 += 10; r4 += 1; if r4 s< 5 goto inner
+        r5 += 1; if r5 s< r3 goto outer
+        exit
+    """)
+    assert unibpf.verify(program, time_limit=10).denial is None
+
+
+FAN_OUT = "".join(f"call f{depth};" * 6 + f"exit; f{depth}:" for depth in range(7)) + "r0 = 0; exit"
+
+
+def test_fan_out_stops_at_the_time_limit(assembly):
+    with pytest.raises(unibpf.Denied, match=r"within 0\.1 s; simplify .* from fewer places"):
+        unibpf.verify(assembly(FAN_OUT), time_limit=0.1)
+
+
+def test_fan_out_stops_at_the_memory_limit(assembly):
+    with pytest.raises(unibpf.Denied, match=r"in 16 MiB; simplify .* from fewer places"):
+        unibpf.verify(assembly(FAN_OUT), memory_limit=16 << 20)
+
+
+def test_loop_too_long_to_follow_is_denied_with_advice(assembly):
+    """It is safe, since the offset reaches 488. Only following every round shows that."""
+    program = assembly("""
+        r0 = 0; r2 = 0
+        loop: r3 = r2; r3 >>= 12; r3 += r10; *(u8 *)(r3 - 512) = r0
+        r2 += 2; r0 += 1; if r0 != 1000000 goto loop
+        exit
+    """)
+    with pytest.raises(unibpf.Denied, match=r"outside its stack frame .*too long to follow"):
+        unibpf.verify(program)
