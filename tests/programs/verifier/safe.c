@@ -2,12 +2,7 @@
  * Safe programs, each of a kind that PREVAIL alone refuses or hangs on.
  * test_precision.py holds what they return on the bytes 0, 1, ... 127.
  */
-#include <unibpf/bpf.h>
-
-#define LOOP _Pragma("nounroll")
-#define PACKET __u8 *at = (__u8 *)(long)ctx->data, *end = (__u8 *)(long)ctx->data_end
-/* Keeps clang from reasoning about a value. */
-#define HIDE(value) asm volatile("" : "+r"(value))
+#include "shapes.h"
 
 __u32 squares[20];
 __u16 grid[12][10];
@@ -95,6 +90,23 @@ SEC("xdp") int long_then_short(struct xdp_md *ctx)
     return squares[19];
 }
 
+/* The number of rounds is unknown, and each holds a loop that needs following. */
+SEC("xdp") int unbounded_outer(struct xdp_md *ctx)
+{
+    __u32 rounds = chosen;
+    LOOP for (__u32 round = 0; round < rounds; round++) LOOP for (int i = 0; i < 20; i++)
+        squares[i] += i;
+    return squares[19];
+}
+
+/* A signed count, bounded only from above. */
+SEC("xdp") int clamped(struct xdp_md *ctx)
+{
+    int count = signed_choice < 20 ? signed_choice : 20;
+    LOOP for (int i = 0; i < count; i++) squares[i] = i * i;
+    return squares[6] + squares[7];
+}
+
 static __noinline void store(__u32 *place, __u32 value)
 {
     *place = value * value;
@@ -145,6 +157,13 @@ SEC("xdp") int signed_index(struct xdp_md *ctx)
     if (index < 0)
         return 0;
     HIDE(index);
+    return index < 20 ? ++squares[index] : 0;
+}
+
+/* The upper half of a helper's result is unknown, and never used. */
+SEC("xdp") int result_index(struct xdp_md *ctx)
+{
+    __u32 index = bpf_get_smp_processor_id();
     return index < 20 ? ++squares[index] : 0;
 }
 
