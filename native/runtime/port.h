@@ -34,6 +34,33 @@ void **unibpf_port_thread_slot(void);
 void unibpf_port_yield(void);
 void unibpf_port_console_write(void *console, const char *text, size_t size);
 
+/* Calls `visit` with each name in a folder of the shared folder. `path` is relative, may be empty,
+ * and holds no "..". Returns false if there is no such folder. */
+bool unibpf_port_list(const char *path, void (*visit)(void *, const char *, size_t), void *cookie);
+
+/* ---- What a port provides for tracing ----
+ *
+ * A probe saves no vector register. So the runtime is built without them, and so is all that it
+ * calls in a probe: memcpy and its kin, the monotonic clock, the thread's slot and id, and
+ * unibpf_port_read. These may also be called in an interrupt, and none of them may yield. */
+
+/* The running image. A port without probes leaves it empty. */
+struct unibpf_image {
+    const uint8_t *build_id;
+    size_t build_id_size;
+    /* The section __patchable_function_entries. Nothing else can be probed, so the runtime and the
+     * code for boot, traps and context switches are built without -fpatchable-function-entry. */
+    const uintptr_t *sites;
+    size_t site_count;
+};
+
+struct unibpf_image unibpf_port_image(void);
+/* Overwrites code at once: nothing runs in between, and no page becomes writable and executable. */
+void unibpf_port_patch(void *code, const void *bytes, size_t size);
+/* Copies from within one page at any address. Returns false, without trapping, unless it is RAM. */
+bool unibpf_port_read(void *to, uintptr_t from, size_t size);
+uint64_t unibpf_port_thread_id(void);
+
 /* ---- What the runtime provides ---- */
 
 struct unibpf;

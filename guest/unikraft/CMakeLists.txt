@@ -1,0 +1,1 @@
+# Installs the Unikraft library, with all its sources, as unibpf/built/sdk.
