@@ -14,6 +14,7 @@ set(WARNINGS -Wall -Wextra -Wshadow -Wvla -Werror -Wno-unused-parameter
 # For code in the built-in guest, where an interrupt uses the same stack and saves no vector state.
 set(BARE_FLAGS -fno-pic -fno-stack-protector -fno-asynchronous-unwind-tables -mno-red-zone
     -mgeneral-regs-only)
+set(TRACEABLE -g -gdwarf-aranges -fpatchable-function-entry=5)
 
 include(cmake/Crates.cmake)
 add_subdirectory(native/runtime)

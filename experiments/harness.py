@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median, quantiles
 from time import perf_counter
 
-from unibpf.guests.qemu import accelerator
+from unibpf.guests.machine import accelerator
 
 ROOT = Path(__file__).parent.parent
 PROGRAMS = ROOT / "programs"

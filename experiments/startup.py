@@ -9,7 +9,7 @@ from time import perf_counter
 import unibpf
 from experiments import peers
 from experiments.harness import Samples, interleave, ratios, spread, table
-from unibpf.guests import qemu, remote
+from unibpf.guests.machine import Machine
 
 ROUNDS = 31
 
@@ -19,7 +19,7 @@ def _resident_mb(pid: int | None) -> float:
 
 
 def measure() -> dict[str, Samples]:
-    command = qemu.machine(peers.empty_guest(), remote.MEMORY, "")
+    command = [*Machine().command(""), "-kernel", str(peers.empty_guest())]  # the last one counts
     memory: Samples = {"empty": [], "built-in": []}
 
     def empty() -> float:

@@ -13,13 +13,11 @@ from pexpect.socket_pexpect import SocketSpawn
 import unibpf
 from tests.support import HASH, HELLO, WORDS
 from unibpf import Error, _native
-from unibpf.guests import remote
-from unibpf.guests.settings import Settings
 
 
 @pytest.fixture
 def path():
-    vm = remote.start(None, Settings())
+    vm = start_vm()
     yield vm.socket
     vm.stop()
 

@@ -11,19 +11,21 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `import unibpf` and `unibpf --help` are quick.
 _HOMES = {
-    "errors": ("Denied", "Error", "Fault", "MissingKey"),
+    "errors": ("Denied", "Error", "Fault", "MissingFunction", "MissingKey"),
     "guests.events": ("Event",),
     "guests.extension": ("Extension", "Result"),
     "guests.guest": ("Guest",),
     "guests.local": ("local",),
     "guests.maps": ("Map", "Queue"),
     "guests.remote": ("boot", "connect"),
+    "guests.targets": ("Hook",),
     "offline": ("sign", "verify"),
     "toolchain.bundle": ("Bundle", "Claims"),
     "toolchain.ctype": ("Struct",),
     "toolchain.keys": ("Key",),
     "toolchain.spec": ("Spec",),
     "toolchain.verifier": ("Verdict", "Verifier"),
+    "tracing.trace": ("Trace",),
 }
 
 TYPE_CHECKING = False
@@ -50,6 +52,9 @@ if TYPE_CHECKING:
     from unibpf.toolchain.spec import Spec as Spec
     from unibpf.toolchain.verifier import Verdict as Verdict
     from unibpf.toolchain.verifier import Verifier as Verifier
+    from unibpf.errors import MissingFunction as MissingFunction
+    from unibpf.guests.targets import Hook as Hook
+    from unibpf.tracing.trace import Trace as Trace
 else:
     __all__ = sorted(name for names in _HOMES.values() for name in names)
 

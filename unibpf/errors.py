@@ -59,5 +59,9 @@ class Fault(Error):
     """A run was abandoned. The guest goes on, and the extension and its maps are still there."""
 
 
+class MissingFunction(Error):
+    """The guest has no function, or no hook, of this name."""
+
+
 class MissingKey(Error, KeyError):
     """A mapping has no such key."""

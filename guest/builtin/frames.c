@@ -3,19 +3,25 @@
 #include "memory.h"
 
 /* Memory that was never used is left untouched, so that it costs the host nothing. */
-static uintptr_t untouched;
+static uintptr_t untouched, limit;
 static void **returned;
 static size_t free_count;
 
 void frames_init(uintptr_t start, uintptr_t end)
 {
     untouched = start;
+    limit = end;
     free_count = (end - start) / UNIBPF_PAGE;
 }
 
 size_t frames_free(void)
 {
     return free_count;
+}
+
+uintptr_t frames_end(void)
+{
+    return limit;
 }
 
 void *frames_take(void)

@@ -3,8 +3,10 @@
 
 #include "port.h"
 
-/* Sleeps until a device has news. */
-void machine_idle(void);
+#define FOR_EVER UINT64_MAX
+
+/* Sleeps until a device has news, or this many nanoseconds have passed. */
+void machine_idle(uint64_t ns);
 /* Lets this interrupt line end machine_idle. */
 void machine_wake_on(unsigned line);
 void machine_log(const char *text, size_t size);

@@ -1,5 +1,6 @@
-/* The built-in guest: the runtime, a console, and nothing else. */
-#include "machine.h"
+/* The built-in guest: the runtime, a console and one application, taking turns. */
+#include "app.h"
+#include "share.h"
 #include "text.h"
 #include "virtio_console.h"
 
@@ -33,9 +34,46 @@ void **unibpf_port_thread_slot(void)
     return &slot;
 }
 
-/* There is no application to run. */
+uint64_t unibpf_port_thread_id(void)
+{
+    return 1;
+}
+
+struct unibpf_image unibpf_port_image(void)
+{
+    enum { NOTE_HEADER = 16 };
+    extern const uint8_t image_build_note[], image_build_note_end[];
+    // NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's names
+    extern const uintptr_t __start___patchable_function_entries[], __stop___patchable_function_entries[];
+    const uintptr_t *sites = __start___patchable_function_entries;
+    const uint8_t *id = image_build_note + NOTE_HEADER;
+    return (struct unibpf_image){id, image_build_note_end - id, sites,
+                                 __stop___patchable_function_entries - sites};
+}
+
+static bool app_is_running;
+
+static uint64_t poll_app(void)
+{
+    return app_is_running ? guest_app.poll() : FOR_EVER;
+}
+
 void unibpf_port_yield(void)
 {
+    poll_app();
+}
+
+static void start_app(const char *command_line)
+{
+    for (struct ub_span rest = ub_string(command_line, SIZE_MAX); rest.size && !app_is_running;) {
+        struct ub_span word = ub_take_word(&rest);
+        if (!ub_take_prefix(&word, "app="))
+            continue;
+        if (!ub_is(word, guest_app.name))
+            panic("this image has no such app; it has: %s", guest_app.name);
+        guest_app.start(command_line);
+        app_is_running = true;
+    }
 }
 
 void guest_main(const char *command_line)
@@ -51,11 +89,14 @@ void guest_main(const char *command_line)
     if (!runtime)
         panic("%s", error);
     virtio_console_open(command_line);
+    share_open(command_line);
+    start_app(settings);
     for (;;) {
-        struct ub_span input = virtio_console_read();
+        uint64_t idle_ns = poll_app();
+        struct ub_span input = virtio_console_read(idle_ns > 0);
         if (input.size)
             unibpf_console_input(runtime, (const char *)input.start, input.size);
-        else
-            machine_idle();
+        else if (idle_ns)
+            machine_idle(idle_ns);
     }
 }

@@ -1,7 +1,7 @@
 #include "virtio.h"
 
 #include "machine.h"
-#include "text.h"
+#include "memory.h"
 
 /* Registers, as indexes of 32-bit words. */
 enum {
@@ -21,7 +21,7 @@ enum {
 };
 
 enum { ACKNOWLEDGED = 1, HAS_DRIVER = 2, DRIVER_OK = 4, FEATURES_OK = 8 };
-enum { DESCRIPTOR_WRITABLE = 2 };
+enum { DESCRIPTOR_CHAINED = 1, DESCRIPTOR_WRITABLE = 2 };
 
 /* QEMU words each device as virtio_mmio.device=512@0xADDRESS:LINE. */
 static bool parse_device(struct ub_span word, struct virtio *device, uint64_t *line)
@@ -71,19 +71,26 @@ void virtio_start(struct virtio device)
     device.registers[STATUS] = ACKNOWLEDGED | HAS_DRIVER | FEATURES_OK | DRIVER_OK;
 }
 
-void virtio_acknowledge(struct virtio device)
+static void publish(struct virtq *queue, uint16_t descriptor)
 {
-    device.registers[INTERRUPT_ACKNOWLEDGE] = 3;
+    queue->available.ring[queue->available.index % VIRTQ_SIZE] = descriptor;
+    __atomic_store_n(&queue->available.index, queue->available.index + 1, __ATOMIC_SEQ_CST);
 }
 
 void virtq_offer(struct virtq *queue, uint16_t descriptor, const void *buffer, uint32_t size,
                  bool device_writes)
 {
-    queue->descriptors[descriptor].address = (uintptr_t)buffer;
-    queue->descriptors[descriptor].size = size;
-    queue->descriptors[descriptor].flags = device_writes ? DESCRIPTOR_WRITABLE : 0;
-    queue->available.ring[queue->available.index % VIRTQ_SIZE] = descriptor;
-    __atomic_store_n(&queue->available.index, queue->available.index + 1, __ATOMIC_SEQ_CST);
+    queue->descriptors[descriptor] =
+        (struct virtq_descriptor){(uintptr_t)buffer, size, device_writes ? DESCRIPTOR_WRITABLE : 0};
+    publish(queue, descriptor);
+}
+
+void virtq_offer_pair(struct virtq *queue, const void *request, uint32_t request_size, void *reply,
+                      uint32_t reply_size)
+{
+    queue->descriptors[0] = (struct virtq_descriptor){(uintptr_t)request, request_size, DESCRIPTOR_CHAINED, 1};
+    queue->descriptors[1] = (struct virtq_descriptor){(uintptr_t)reply, reply_size, DESCRIPTOR_WRITABLE};
+    publish(queue, 0);
 }
 
 void virtq_notify(struct virtq *queue)
@@ -98,4 +105,40 @@ bool virtq_take(struct virtq *queue, uint16_t *descriptor, uint32_t *size)
     *descriptor = queue->used.ring[queue->taken % VIRTQ_SIZE].descriptor % VIRTQ_SIZE;
     *size = queue->used.ring[queue->taken++ % VIRTQ_SIZE].size;
     return true;
+}
+
+static uint8_t *buffer_of(const struct virtio_input *input, uint16_t descriptor)
+{
+    return input->buffers + (size_t)(descriptor % VIRTQ_SIZE) * input->size;
+}
+
+void virtio_input_start(struct virtio_input *input, void *buffers, uint32_t size_of_each)
+{
+    input->buffers = buffers;
+    input->size = size_of_each;
+    input->lent = VIRTQ_SIZE;
+    for (int i = 0; i < VIRTQ_SIZE; i++)
+        virtq_offer(&input->queue, i, buffer_of(input, i), input->size, true);
+    virtq_notify(&input->queue);
+}
+
+struct ub_span virtio_input_next(struct virtio_input *input, bool before_sleep)
+{
+    struct virtq *queue = &input->queue;
+    uint32_t size = 0;
+    if (input->lent != VIRTQ_SIZE) {
+        virtq_offer(queue, input->lent, buffer_of(input, input->lent), input->size, true);
+        input->refilled = true;
+        input->lent = VIRTQ_SIZE;
+    }
+    if (!virtq_take(queue, &input->lent, &size)) {
+        /* QEMU stops reading when it runs out of buffers, until it is told of more. */
+        if (input->refilled)
+            virtq_notify(queue);
+        input->refilled = false;
+        if (before_sleep)
+            queue->device.registers[INTERRUPT_ACKNOWLEDGE] = 3;
+        virtq_take(queue, &input->lent, &size);
+    }
+    return (struct ub_span){buffer_of(input, input->lent), ub_min(size, input->size)};
 }

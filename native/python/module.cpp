@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 #include <verifier.h>
 
+#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -16,6 +17,7 @@ extern "C" {
 #include "console/console.h"
 #include "faults.h"
 #include "port.h"
+#include "probes/probes.h"
 }
 
 namespace py = pybind11;
@@ -88,6 +90,17 @@ extern "C" void unibpf_port_console_write(void *console, const char *text, size_
     static_cast<std::string *>(console)->append(text, size);
 }
 
+// Python has no function to probe, so nothing is ever patched.
+extern "C" unibpf_image unibpf_port_image(void)
+{
+    return {};
+}
+
+extern "C" void unibpf_port_patch(void *code, const void *bytes, size_t size)
+{
+    std::abort();
+}
+
 PYBIND11_MODULE(_native, module)
 {
     py::class_<Runtime>(module, "Runtime")
@@ -103,6 +116,7 @@ PYBIND11_MODULE(_native, module)
     EXPORT(MAX_PROGRAMS);
     EXPORT(MAX_HELPERS);
     EXPORT(MAX_MAPS);
+    EXPORT(MAX_PROBES);
     EXPORT(MAX_BUNDLE);
     EXPORT(MAX_DATA);
     EXPORT(MAX_LINE);

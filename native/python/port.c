@@ -1,14 +1,17 @@
-/* The in-process port: the runtime on Linux, inside Python. module.cpp has its console. */
+/* The in-process port: the runtime on Linux, inside Python. module.cpp has the rest. */
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier)
 #include "port.h"
 
 #include "faults.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <time.h>
+#include <unistd.h>
 
 void *unibpf_port_reserve(size_t size)
 {
@@ -65,6 +68,26 @@ void **unibpf_port_thread_slot(void)
 /* Python's other threads already run: the console is called without the interpreter's lock. */
 void unibpf_port_yield(void)
 {
+}
+
+uint64_t unibpf_port_thread_id(void)
+{
+    return gettid();
+}
+
+/* A probed function must not find errno changed. */
+bool unibpf_port_read(void *to, uintptr_t from, size_t size)
+{
+    int before = errno;
+    struct iovec ends[] = {{to, size}, {(void *)from, size}};
+    bool read = process_vm_readv(getpid(), &ends[0], 1, &ends[1], 1, 0) == (ssize_t)size;
+    errno = before;
+    return read;
+}
+
+bool unibpf_port_list(const char *path, void (*visit)(void *, const char *, size_t), void *cookie)
+{
+    return false;
 }
 
 static struct sigaction displaced;

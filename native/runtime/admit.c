@@ -57,13 +57,10 @@ static bool match_spec(struct ub_extension *extension, struct ub_text *error)
     if (!extension->type)
         return mismatch(error, "program type", bundle->type);
     for (uint32_t i = 0; i < bundle->helper_count; i++) {
-        const struct ub_helper *helper = ub_spec_find_helper(bundle->helpers[i]);
-        if (!helper)
+        extension->helpers[i] = ub_spec_find_helper(bundle->helpers[i], extension->type,
+                                                    extension->runtime->settings.lab);
+        if (!extension->helpers[i])
             return mismatch(error, "helper", bundle->helpers[i]);
-        if (helper->only && helper->only != extension->type->id)
-            return ub_fail(error, "%s programs cannot call %s", extension->type->name,
-                           helper->name);
-        extension->helpers[i] = helper;
     }
     return true;
 }

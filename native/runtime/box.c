@@ -1,10 +1,13 @@
 #include "box.h"
 
 #include "memory.h"
+#include "runtime.h"
 
 /* An instruction's offset reaches 32 KiB below the base. */
 #define LOWER_GUARD ((size_t)2 << 20)
 #define RESERVED (LOWER_GUARD + ((size_t)8 << 30) + LOWER_GUARD)
+/* About what a guest can zero in a millisecond. */
+#define COMMIT_STEP ((size_t)4 << 20)
 
 uint8_t *ub_box_create(void)
 {
@@ -20,7 +23,14 @@ void ub_box_destroy(uint8_t *box)
 
 bool ub_box_commit(uint8_t *box, uint32_t offset, uint32_t size)
 {
-    return !size || unibpf_port_commit(box + offset, ub_round_up(size, UNIBPF_PAGE));
+    for (size_t done = 0; done < size; done += COMMIT_STEP) {
+        size_t step = ub_min(ub_round_up(size - done, UNIBPF_PAGE), COMMIT_STEP);
+        if (done)
+            ub_yield();
+        if (!unibpf_port_commit(box + offset + done, step))
+            return false;
+    }
+    return true;
 }
 
 bool ub_box_seal(uint8_t *box, uint32_t offset, uint32_t size)

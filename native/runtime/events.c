@@ -5,7 +5,7 @@
 /* The longest that a line is without its data. */
 enum { LINE_OVERHEAD = 64 };
 
-static const char *const kind_names[] = {"printk", "ringbuf", "perf", "fault"};
+static const char *const kind_names[] = {"printk", "ringbuf", "perf", "fault", "notify"};
 
 bool ub_events_fit(const struct ub_events *events, size_t size)
 {
@@ -31,17 +31,24 @@ bool ub_events_add(struct ub_events *events, struct ub_event event, struct ub_sp
     return true;
 }
 
+bool ub_event_write(struct ub_text *reply, struct ub_event event, const uint8_t *data)
+{
+    if (2 * (size_t)(event.size + LINE_OVERHEAD) > reply->size - reply->used)
+        return false;
+    ub_print(reply, "%s %u %d ", kind_names[event.kind], event.extension, (int)event.map);
+    ub_write_hex(reply, data, event.size);
+    ub_print(reply, "\n");
+    return true;
+}
+
 bool ub_events_report(struct ub_events *events, struct ub_text *reply)
 {
     size_t taken = 0;
     while (taken < events->end) {
         struct ub_event event;
         memcpy(&event, events->bytes + taken, sizeof(event));
-        if (2 * (size_t)(event.size + LINE_OVERHEAD) > reply->size - reply->used)
+        if (!ub_event_write(reply, event, events->bytes + taken + sizeof(event)))
             break;
-        ub_print(reply, "%s %u %d ", kind_names[event.kind], event.extension, (int)event.map);
-        ub_write_hex(reply, events->bytes + taken + sizeof(event), event.size);
-        ub_print(reply, "\n");
         taken += sizeof(event) + event.size;
     }
     events->end -= taken;

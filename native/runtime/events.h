@@ -3,7 +3,7 @@
 
 #include "bundle.h"
 
-enum ub_event_kind { UB_EVENT_PRINTK, UB_EVENT_RINGBUF, UB_EVENT_PERF, UB_EVENT_FAULT };
+enum ub_event_kind { UB_EVENT_PRINTK, UB_EVENT_RINGBUF, UB_EVENT_PERF, UB_EVENT_FAULT, UB_EVENT_NOTIFY };
 
 struct ub_event {
     uint32_t kind;
@@ -22,5 +22,7 @@ bool ub_events_fit(const struct ub_events *events, size_t size);
 /* Adds an event whose data is `data` and then `more`, or counts it as dropped. */
 bool ub_events_add(struct ub_events *events, struct ub_event event, struct ub_span data,
                    struct ub_span more);
+/* Writes one as a line of a reply, if it fits. */
+bool ub_event_write(struct ub_text *reply, struct ub_event event, const uint8_t *data);
 /* Moves as many events as fit into the reply, one to a line. Returns whether some are left. */
 bool ub_events_report(struct ub_events *events, struct ub_text *reply);

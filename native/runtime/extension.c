@@ -1,6 +1,8 @@
 #include "extension.h"
 
+#include "hooks.h"
 #include "maps/ringbuf.h"
+#include "probes/probes.h"
 #include "runtime.h"
 
 enum { STACK_SIZE = UB_MAX_FRAMES * UB_FRAME_SIZE };
@@ -98,6 +100,14 @@ static bool load_programs(struct ub_extension *extension, struct ub_text *error)
     return true;
 }
 
+static bool open_store(struct ub_extension *extension, struct ub_text *error)
+{
+    for (uint32_t i = 0; i < extension->bundle.helper_count; i++)
+        if (extension->helpers[i]->fills_store)
+            return ub_store_open(&extension->runtime->store, UB_STORE_ENTRIES, error);
+    return true;
+}
+
 static void destroy(struct ub_extension *extension)
 {
     for (uint32_t i = 0; i < extension->bundle.program_count; i++)
@@ -119,7 +129,7 @@ struct ub_extension *ub_extension_load(struct unibpf *runtime, struct ub_span bu
         extension->runtime = runtime;
         extension->engine = engine;
         if (ub_admit(extension, bundle, error) && make_box(extension, error) &&
-            load_programs(extension, error)) {
+            load_programs(extension, error) && open_store(extension, error)) {
             extension->id = ++runtime->last_id;
             return runtime->extensions[runtime->extension_count++] = extension;
         }
@@ -138,6 +148,8 @@ void ub_extension_unload(struct ub_extension *extension)
         if (runtime->extensions[i] != extension)
             runtime->extensions[kept++] = runtime->extensions[i];
     runtime->extension_count = kept;
+    ub_probes_detach(extension, (struct ub_span){0});
+    ub_hooks_detach(extension);
     ub_extension_drain(extension, true);
     destroy(extension);
     ub_free(bundle);

@@ -18,6 +18,7 @@ struct ub_extension {
     uint64_t runs;
     uint64_t faults;
     uint64_t dropped;
+    uint64_t skipped;
     uint64_t map_memory;
     char fault[128]; /* the latest */
     size_t fault_size;

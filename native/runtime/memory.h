@@ -24,6 +24,12 @@ static inline uint64_t ub_min(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+/* Spreads addresses over a table. */
+static inline uint32_t ub_scatter(uintptr_t address, uint32_t power_of_two)
+{
+    return (address * 0x9e3779b97f4a7c15 >> 40) & (power_of_two - 1);
+}
+
 /* Returns zeroed memory, or NULL. An extension needs few blocks, so each gets whole pages. */
 void *ub_allocate(size_t size);
 void ub_free(void *block);

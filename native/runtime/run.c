@@ -33,6 +33,7 @@ void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port)
                                      .data = UB_PACKET_DATA,
                                      .end = UB_PACKET_DATA + data.size};
     memcpy(run->box + UB_PACKET_DATA, data.start, data.size);
+    run->box[UB_PACKET_DATA + data.size] = 0; /* so that text can be handed to a helper */
     memset(run->box + UB_CONTEXT, 0, type->context_size);
     ub_run_publish_packet(run);
     if (type->port != UB_ABSENT)
@@ -42,6 +43,8 @@ void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port)
 static _Noreturn void abandon(struct ub_run *run, enum ub_fault_kind fault)
 {
     run->fault = fault;
+    run->next = NULL;
+    run->tail_calls = 0;
     __builtin_longjmp(run->escape, 1);
 }
 
@@ -127,6 +130,34 @@ bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument)
     return finished;
 }
 
+static inline struct ub_outcome execute(struct ub_run *run, int64_t budget)
+{
+    const struct ub_program *program = &run->extension->programs[0];
+    run->extension->runs++;
+    struct ub_outcome outcome = program->entry(run->box, UB_CONTEXT, UB_TABLE, budget, program);
+    return __builtin_expect(run->next != NULL, 0) ? follow_tail_calls(run, outcome) : outcome;
+}
+
+static uint64_t value_of(const struct ub_run *run, struct ub_outcome outcome)
+{
+    return run->extension->type->returns_32_bits ? (uint32_t)outcome.value : outcome.value;
+}
+
+/* Each probe and hook takes this path, so it does ub_run_guarded's work itself, in one frame. */
+bool ub_run_once(struct ub_run *run, uint64_t *value)
+{
+    void **current = unibpf_port_thread_slot();
+    if (__builtin_setjmp(run->escape)) {
+        *current = NULL;
+        record_fault(run);
+        return false;
+    }
+    *current = run;
+    *value = value_of(run, execute(run, run->extension->runtime->settings.budget));
+    *current = NULL;
+    return true;
+}
+
 struct batch {
     struct ub_run *run;
     uint64_t repeat;
@@ -137,28 +168,17 @@ __attribute__((noinline)) static void run_batch(void *argument)
 {
     const struct batch *batch = argument;
     struct ub_run *run = batch->run;
-    struct ub_extension *extension = run->extension;
-    const struct ub_program *program = &extension->programs[0];
-    int64_t budget = extension->runtime->settings.budget;
-    int64_t full = budget + program->length;
-    uint64_t first = extension->runs;
-    uint64_t last = first + batch->repeat;
+    int64_t budget = run->extension->runtime->settings.budget;
+    int64_t full = budget + run->extension->programs[0].length;
+    uint64_t left = batch->repeat;
     struct ub_outcome outcome = {0};
-    run->next = NULL;
-    run->tail_calls = 0;
 
     uint64_t start = unibpf_port_monotonic_ns();
-    uint64_t runs = first;
-    for (int64_t work = BATCH_WORK; work > 0 && runs != last; work -= full - outcome.budget) {
-        extension->runs = ++runs;
-        outcome = program->entry(run->box, UB_CONTEXT, UB_TABLE, budget, program);
-        if (__builtin_expect(run->next != NULL, 0))
-            outcome = follow_tail_calls(run, outcome);
-    }
+    for (int64_t work = BATCH_WORK; work > 0 && left; left--, work -= full - outcome.budget)
+        outcome = execute(run, budget);
     batch->result->ns += unibpf_port_monotonic_ns() - start;
-    batch->result->runs += runs - first;
-    batch->result->value =
-        extension->type->returns_32_bits ? (uint32_t)outcome.value : outcome.value;
+    batch->result->runs += batch->repeat - left;
+    batch->result->value = value_of(run, outcome);
 }
 
 bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result)
@@ -170,7 +190,9 @@ bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result
             return false;
         }
         if (result->ns - yielded > YIELD_NS) {
-            unibpf_port_yield();
+            run->in_use = true;
+            ub_yield();
+            run->in_use = false;
             yielded = result->ns;
         }
     }

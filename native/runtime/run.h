@@ -25,6 +25,7 @@ struct ub_run {
     struct ub_packet packet;
     const struct ub_program *next; /* set by a tail call */
     uint32_t tail_calls;
+    bool in_use; /* by a series of runs that has yielded to the application */
     enum ub_fault_kind fault;
     int64_t fault_offset;
     void *escape[5];
@@ -41,6 +42,8 @@ void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port);
 /* Runs up to `repeat` times, but returns early once a tenth of a second has passed. Returns false
  * after a fault, which is then on the extension's record. */
 bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result);
+/* Runs once on the context as it is. After a fault, returns false and leaves `value` alone. */
+bool ub_run_once(struct ub_run *run, uint64_t *value);
 
 /* Does work that touches the box. Returns false if a fault cut it short. */
 bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument);

@@ -2,6 +2,15 @@
 
 #include "extension.h"
 
+bool ub_busy;
+
+void ub_yield(void)
+{
+    ub_set_busy(false);
+    unibpf_port_yield();
+    ub_set_busy(true);
+}
+
 static const char *read_setting(struct unibpf *runtime, struct ub_span word)
 {
     struct ub_settings *settings = &runtime->settings;
@@ -23,6 +32,10 @@ static const char *read_setting(struct unibpf *runtime, struct ub_span word)
     } else if (ub_take_prefix(&word, "seed=")) {
         if (!ub_parse_decimal(word, &runtime->random_state))
             return "unibpf.seed must be an unsigned 64-bit number";
+    } else if (ub_take_prefix(&word, "share=")) {
+        if (word.size >= sizeof(settings->share))
+            return "the shared folder's path is too long";
+        memcpy(settings->share, word.start, word.size);
     } else if (ub_is(word, "allow_unverified")) {
         settings->allow_unverified = true;
     } else if (ub_is(word, "lab")) {
@@ -60,6 +73,8 @@ void unibpf_stop(struct unibpf *runtime)
 {
     while (runtime->extension_count)
         ub_extension_unload(runtime->extensions[0]);
+    ub_store_close(&runtime->store);
+    ub_store_close(&runtime->symbols);
     ub_free(runtime->console.upload);
     ub_free(runtime);
 }

@@ -2,24 +2,8 @@
 
 #include "maps/map.h"
 
-#include <unibpf/contexts.h>
-
-#define POINTERS(context) .data = offsetof(context, data), .data_end = offsetof(context, data_end)
-
-static const struct ub_program_type program_types[] = {
-    {UB_EXECUTABLE, "executable", .context_size = sizeof(struct executable_md),
-     POINTERS(struct executable_md), .data_meta = offsetof(struct executable_md, data_meta),
-     .port = UB_ABSENT},
-    {UB_BPFFILTER, "bpffilter", .returns_32_bits = true,
-     .context_size = sizeof(struct bpffilter_md), POINTERS(struct bpffilter_md),
-     .data_meta = UB_ABSENT, .port = offsetof(struct bpffilter_md, port)},
-    /* Linux's xdp_md. The port is its ingress_ifindex. */
-    {UB_XDP, "xdp", .returns_32_bits = true, .context_size = 24, .data = 0, .data_end = 4,
-     .data_meta = 8, .port = 12},
-};
-
 static const struct ub_helper *const helper_lists[] = {
-    ub_map_helpers, ub_system_helpers, ub_printk_helpers, ub_output_helpers, ub_packet_helpers};
+    ub_map_helpers, ub_system_helpers, ub_printk_helpers, ub_output_helpers, ub_packet_helpers, ub_store_helpers, ub_tracing_helpers, ub_application_helpers};
 
 /* Runs what follows with `helper` at each. */
 #define FOR_EACH_HELPER()                                                                          \
@@ -32,9 +16,22 @@ static void print_type(struct ub_text *text, const struct ub_program_type *type)
              type->context_size, type->data, type->data_end, type->data_meta);
 }
 
-static void print_helper(struct ub_text *text, const struct ub_helper *helper)
+static bool is_restricted(const struct ub_helper *helper)
 {
-    ub_print(text, "%x,%x:%s(", helper->id, helper->only, helper->name);
+    return helper->only || helper->privileged;
+}
+
+static bool is_offered(const struct ub_helper *helper, const struct ub_program_type *type, bool lab)
+{
+    if (helper->privileged)
+        return type->privileged || (lab && type->id == UB_EXECUTABLE);
+    return !helper->only || helper->only == type->id;
+}
+
+static void print_helper(struct ub_text *text, const struct ub_helper *helper,
+                         const struct ub_program_type *type)
+{
+    ub_print(text, "%x,%x:%s(", helper->id, is_restricted(helper) ? type->id : 0, helper->name);
     for (size_t i = 0; i < UB_COUNT(helper->arguments) && helper->arguments[i]; i++)
         ub_print(text, "%s%x", i ? "," : "", helper->arguments[i]);
     ub_print(text, ")->%x", helper->returns);
@@ -54,18 +51,23 @@ static void end_list(struct ub_text *text)
     text->start[text->used - 1] = '\n';
 }
 
-void ub_spec_print(struct ub_text *text)
+void ub_spec_print(struct ub_text *text, bool lab)
 {
     ub_print(text, "bpf-helper-info=");
     FOR_EACH_HELPER () {
-        print_helper(text, helper);
-        ub_print(text, ";");
+        /* A restricted helper is listed once for each type that has it. */
+        for (size_t i = 0; i < (is_restricted(helper) ? ub_type_count : 1); i++) {
+            if (is_offered(helper, &ub_types[i], lab)) {
+                print_helper(text, helper, &ub_types[i]);
+                ub_print(text, ";");
+            }
+        }
     }
     end_list(text);
 
     ub_print(text, "bpf-prog-type-info=");
-    for (size_t i = 0; i < UB_COUNT(program_types); i++) {
-        print_type(text, &program_types[i]);
+    for (size_t i = 0; i < ub_type_count; i++) {
+        print_type(text, &ub_types[i]);
         ub_print(text, ";");
     }
     end_list(text);
@@ -94,25 +96,33 @@ static bool reads(struct ub_text text, struct ub_span wording)
 
 const struct ub_program_type *ub_spec_find_type(struct ub_span wording)
 {
-    for (size_t i = 0; i < UB_COUNT(program_types); i++) {
+    for (size_t i = 0; i < ub_type_count; i++) {
         char buffer[512];
         struct ub_text text = UB_TEXT(buffer);
-        print_type(&text, &program_types[i]);
+        print_type(&text, &ub_types[i]);
         if (reads(text, wording))
-            return &program_types[i];
+            return &ub_types[i];
     }
     return NULL;
 }
 
-const struct ub_helper *ub_spec_find_helper(struct ub_span wording)
+const struct ub_helper *ub_spec_find_helper(struct ub_span wording, const struct ub_program_type *type, bool lab)
 {
     FOR_EACH_HELPER () {
         char buffer[512];
         struct ub_text text = UB_TEXT(buffer);
-        print_helper(&text, helper);
+        print_helper(&text, helper, type);
         print_traits(&text, helper);
-        if (reads(text, wording))
+        if (reads(text, wording) && is_offered(helper, type, lab))
             return helper;
     }
+    return NULL;
+}
+
+const struct ub_helper *ub_helper_named(const char *name)
+{
+    FOR_EACH_HELPER ()
+        if (ub_is(ub_string(name, SIZE_MAX), helper->name))
+            return helper;
     return NULL;
 }

@@ -11,10 +11,10 @@
 
 #define UB_ABSENT UINT32_MAX
 
-enum ub_program_type_id { UB_ANY_TYPE, UB_EXECUTABLE, UB_BPFFILTER, UB_XDP };
+enum ub_program_type_id { UB_ANY_TYPE, UB_EXECUTABLE, UB_BPFFILTER, UB_XDP, UB_TRACER };
 
 struct ub_program_type {
-    enum ub_program_type_id id;
+    uint32_t id;
     const char *name;
     bool privileged;
     bool returns_32_bits;
@@ -66,17 +66,28 @@ struct ub_helper {
     ub_helper_function *function;
     enum ub_argument arguments[5];
     enum ub_return returns;
-    enum ub_program_type_id only; /* the one program type that may call it, if any */
+    uint32_t only; /* the one program type that may call it, if any */
     uint32_t map_types;           /* bit N admits map type N; 0 admits all */
     const char *trait;            /* what the grammar cannot say; see docs/console.md */
+    bool privileged; /* it reveals the guest's memory or addresses */
+    bool fills_store;
 };
 
 /* Each file under helpers/ has one such list, which ends with an empty row. */
 extern const struct ub_helper ub_map_helpers[], ub_system_helpers[], ub_printk_helpers[],
-    ub_output_helpers[], ub_packet_helpers[];
+    ub_output_helpers[], ub_packet_helpers[], ub_store_helpers[], ub_tracing_helpers[];
+extern struct ub_helper ub_application_helpers[];
+
+extern struct ub_program_type ub_types[];
+extern size_t ub_type_count;
+
+/* These four return NULL if there is none. */
+const struct ub_program_type *ub_type_named(const char *name);
+const struct ub_helper *ub_helper_named(const char *name);
+/* The entry that the spec words exactly so. A helper must also be offered to this type. */
+const struct ub_program_type *ub_spec_find_type(struct ub_span wording);
+const struct ub_helper *ub_spec_find_helper(struct ub_span wording,
+                                            const struct ub_program_type *type, bool lab);
 
 /* Writes the reply to bpf-helper-info. */
-void ub_spec_print(struct ub_text *text);
-/* These find the entry that the spec words exactly so, or return NULL. */
-const struct ub_program_type *ub_spec_find_type(struct ub_span wording);
-const struct ub_helper *ub_spec_find_helper(struct ub_span wording);
+void ub_spec_print(struct ub_text *text, bool lab);

@@ -44,6 +44,18 @@ bool ub_is(struct ub_span span, const char *string)
     return ub_equal(span, ub_string(string, SIZE_MAX));
 }
 
+bool ub_is_name(const char *string)
+{
+    struct ub_span name = ub_string(string ? string : "", 64);
+    for (size_t i = 0; i < name.size; i++) {
+        uint8_t character = name.start[i];
+        if (character != '_' && (uint8_t)(character - '0') > 9 &&
+            (uint8_t)((character | 0x20) - 'a') > 25)
+            return false;
+    }
+    return name.size > 0 && name.size < 64;
+}
+
 bool ub_take_prefix(struct ub_span *span, const char *prefix)
 {
     size_t size = ub_string(prefix, SIZE_MAX).size;

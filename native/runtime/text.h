@@ -42,6 +42,9 @@ __attribute__((format(printf, 2, 3))) bool ub_fail(struct ub_text *text, const c
 struct ub_span ub_string(const void *start, size_t limit);
 bool ub_equal(struct ub_span a, struct ub_span b);
 bool ub_is(struct ub_span span, const char *string);
+/* Whether the spec can hold this name. It may be NULL. */
+bool ub_is_name(const char *string);
+#define UB_NAME_RULE "a name has from 1 to 63 letters, digits or underscores"
 /* Removes `prefix` from the span if it starts with it. */
 bool ub_take_prefix(struct ub_span *span, const char *prefix);
 /* Removes and returns the next word, which is empty at the end. */

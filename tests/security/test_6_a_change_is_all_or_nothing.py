@@ -8,8 +8,6 @@ import pytest
 import unibpf
 from tests.support import HASH, WORDS
 from unibpf import Error
-from unibpf.guests import remote
-from unibpf.guests.settings import Settings
 
 pytestmark = pytest.mark.security
 
@@ -62,7 +60,7 @@ def test_the_host_says_when_it_does_not_know():
 @pytest.fixture
 def lossy(tmp_path):
     """A VM behind a relay, and a set that tells the relay which next piece to lose."""
-    vm, lose = remote.start(None, Settings()), set()
+    vm, lose = start_vm(), set()
 
     def relay(source, sink, what):
         while data := source.recv(1 << 16):

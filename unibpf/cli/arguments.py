@@ -34,7 +34,12 @@ def _key(command: ArgumentParser) -> None:
 def _vm(command: ArgumentParser) -> None:
     _key(command)
     add = command.add_argument_group("a new guest").add_argument
-    add("--image", metavar="FILE", help="boot this, not the built-in guest")
+    add("--image", metavar="FILE", help="boot this; with -u, the image that is running")
+    add("--app", metavar="NAME", help="run an application of the built-in guest: httpd")
+    add("--command-line", metavar="TEXT", help="for the image")
+    add("--initrd", metavar="FILE", help="for the image")
+    add("--forward", action="append", type=int, metavar="PORT", help="of the guest, to loopback")
+    add("--share", metavar="DIR", help="a folder that the guest can read")
     add("--memory", type=int, metavar="MIB", help="of the VM (default: 256)")
     add("--trust", action="append", metavar="FILE", help="trust this key, in place of --key")
     add("--budget", type=int, metavar="N", help="instructions that one run may take")
@@ -103,6 +108,20 @@ def parser() -> ArgumentParser:
     _vm(boot)
 
     _guest(command("shell", "type commands at a guest, by default a new VM"))
+
+    trace = command("trace", "count, time and log calls of a guest's functions")
+    add = trace.add_argument
+    add("functions", nargs="+", metavar="FUNCTION", help="a name, or a pattern such as 'tcp_*'")
+    add("--latency", action="store_true", help="time each call, and show a histogram")
+    add("--log", action="store_true", help="show each call with its arguments")
+    add("--slower-than", metavar="TIME", help="keep only calls that take longer, as in 5ms")
+    add("--by", metavar="EXPRESSION", help="group by an argument or a field, as in c->cmd->name")
+    add("--duration", metavar="TIME", help="stop after this long (default: at Ctrl-C)")
+    add("--json", action="store_true", help="print a line of JSON each second, and for each call")
+    _guest(trace)
+
+    sdk = command("sdk", "write the runtime as a Unikraft library")
+    sdk.add_argument("folder", metavar="DIR", help="a new or empty folder")
 
     doctor = command("doctor", "name each missing tool, and how to get it")
     doctor.add_argument("--json", action="store_true", help="report as JSON")

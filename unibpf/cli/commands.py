@@ -6,6 +6,7 @@ import contextlib
 import getpass
 import json
 import os
+import shutil
 import signal
 import sys
 from argparse import Namespace
@@ -14,7 +15,7 @@ from typing import Any
 
 import unibpf
 from unibpf import _native, files, tools
-from unibpf.cli import kind_of, values
+from unibpf.cli import chosen, kind_of, values
 from unibpf.errors import Denied, Error
 from unibpf.guests.guest import Guest
 from unibpf.guests.settings import Keywords, Settings
@@ -23,9 +24,6 @@ from unibpf.plain import plain
 from unibpf.toolchain import build, keys
 from unibpf.toolchain.spec import Spec
 from unibpf.toolchain.verifier import Verdict
-
-_FOR_A_VM = ("image", "memory")
-_FOR_A_NEW_GUEST = (*_FOR_A_VM, "trust", "budget", "allow_unverified", "lab")
 
 
 def _report(arguments: Namespace, text: str, **facts: Any) -> None:
@@ -61,57 +59,6 @@ def _options(arguments: Namespace) -> build.Keywords:
     return options
 
 
-def _ask(prompt: str) -> str:
-    if not sys.stdin.isatty():
-        raise Error("a passphrase is needed: run this in a terminal, or set UNIBPF_PASSPHRASE")
-    try:
-        return getpass.getpass(prompt)
-    except EOFError:
-        raise Error("no passphrase was given") from None
-
-
-def _key(arguments: Namespace) -> keys.Key:
-    try:
-        return keys.signing_key(arguments.key)
-    except keys.NeedsPassphrase:
-        path = arguments.key or keys.default_path()
-        return keys.Key.load(path, _ask(plain(f"Passphrase for {path}: ")))
-
-
-def _settings(arguments: Namespace, key: keys.KeyLike | None) -> Keywords:
-    return {
-        "key": key,
-        "keys": arguments.trust,
-        "allow_unverified": arguments.allow_unverified,
-        "lab": arguments.lab,
-        "budget": arguments.budget,
-    }
-
-
-def _memory(arguments: Namespace) -> dict[str, Any]:
-    return {} if arguments.memory is None else {"memory": arguments.memory}
-
-
-def _guest(arguments: Namespace) -> Guest:
-    idle = _FOR_A_NEW_GUEST if arguments.socket else _FOR_A_VM if arguments.local else ()
-    for name in (name for name in idle if getattr(arguments, name)):
-        other = "--socket" if arguments.socket else "--local"
-        raise Error(f"--{name.replace('_', '-')} applies to a new VM, so not with {other}")
-    if arguments.socket:
-        return unibpf.connect(arguments.socket, key=_key(arguments))
-    settings = _settings(arguments, _key(arguments))
-    if arguments.local:
-        return unibpf.local(**settings)
-    return unibpf.boot(arguments.image, **_memory(arguments), **settings)
-
-
-def _spec(arguments: Namespace) -> Spec:
-    if not arguments.socket:
-        return resolve_spec(getattr(arguments, "spec", None))
-    with unibpf.connect(arguments.socket) as guest:
-        return guest.spec
-
-
 def _data(arguments: Namespace) -> bytes:
     if arguments.data_file:
         return files.read(arguments.data_file, _native.MAX_DATA)
@@ -122,7 +69,7 @@ def run(arguments: Namespace) -> None:
     data, options = _data(arguments), _options(arguments)
     program = arguments.program, arguments.name
     with (
-        _guest(arguments) as guest,
+        chosen.guest(arguments) as guest,
         guest.load(
             *program, engine=arguments.engine, verify=not arguments.no_verify, **options
         ) as ext,
@@ -150,7 +97,7 @@ def verify(arguments: Namespace) -> None:
     if arguments.log and arguments.json:
         raise Error("the log is text, so --log cannot go with --json")
     try:
-        verdict = unibpf.verify(*program, spec=_spec(arguments), **_options(arguments))
+        verdict = unibpf.verify(*program, spec=chosen.spec(arguments), **_options(arguments))
     except Denied as denied:
         if arguments.log:
             print(plain(denied.log, lines=True))
@@ -171,8 +118,8 @@ def sign(arguments: Namespace) -> None:
     bundle = unibpf.sign(
         arguments.program,
         arguments.name,
-        spec=_spec(arguments),
-        key=_key(arguments),
+        spec=chosen.spec(arguments),
+        key=chosen.key(arguments),
         verify=not arguments.no_verify,
         not_before=values.parse_moment(arguments.not_before),
         not_after=values.parse_moment(arguments.expires),
@@ -195,14 +142,14 @@ def sign(arguments: Namespace) -> None:
 
 
 def spec(arguments: Namespace) -> None:
-    print(_spec(arguments), end="")
+    print(chosen.spec(arguments), end="")
 
 
 def keygen(arguments: Namespace) -> None:
     passphrase = None
     if arguments.passphrase:
         passphrase = os.environ.get("UNIBPF_PASSPHRASE")
-        if not passphrase and (passphrase := _ask("Passphrase: ")) != _ask("Again: "):
+        if not passphrase and (passphrase := chosen.ask("Passphrase: ")) != chosen.ask("Again: "):
             raise Error("the two passphrases differ")
         if not passphrase:
             raise Error("the passphrase is empty")
@@ -213,14 +160,19 @@ def keygen(arguments: Namespace) -> None:
 
 
 def boot(arguments: Namespace) -> None:
-    from unibpf.guests import remote
+    from unibpf.guests import machine, qemu, remote
 
-    settings = Settings(**_settings(arguments, arguments.key))
-    vm = remote.start(arguments.image, settings, detach=arguments.detach, **_memory(arguments))
+    hardware = machine.Machine(**chosen.hardware(arguments))
+    settings = Settings(**chosen.settings(arguments, arguments.key))
+    vm = qemu.Vm(hardware, settings, detach=arguments.detach)
     remote.wait_until_up(vm)
-    stop = f"kill {vm.pid}" if arguments.detach else "Ctrl-C"
-    text = f"The guest is up. Use it with: unibpf shell -u {vm.socket}\nStop it with: {stop}"
-    _report(arguments, text, status="ok", socket=str(vm.socket), pid=vm.pid)
+    lines = [
+        f"The guest is up. Use it with: unibpf shell -u {vm.socket}",
+        *chosen.describe_ports(hardware.ports),
+        f"Stop it with: {f'kill {vm.pid}' if arguments.detach else 'Ctrl-C'}",
+    ]
+    facts = {"socket": str(vm.socket), "pid": vm.pid, "ports": hardware.ports}
+    _report(arguments, "\n".join(lines), status="ok", **facts)
     if arguments.detach:
         vm.disown()
         return
@@ -235,12 +187,29 @@ def boot(arguments: Namespace) -> None:
 def shell(arguments: Namespace) -> int:
     from unibpf.cli.shell import Shell, converse
 
-    with _guest(arguments) as guest:
+    with chosen.guest(arguments) as guest:
         return converse(Shell(guest, arguments.engine))
 
 
+def trace(arguments: Namespace) -> None:
+    from unibpf.cli.trace import watch
+
+    watch(arguments)
+
+
+def sdk(arguments: Namespace) -> None:
+    folder = Path(arguments.folder)
+    try:
+        if folder.exists() and any(folder.iterdir()):
+            raise Error(f"{folder} is not empty, so nothing is written there")
+        shutil.copytree(tools.BUILT / "sdk", folder, dirs_exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot write {folder}: {error.strerror or error}") from None
+    print(plain(f"{folder} is now a Unikraft library. Add it to your application's libraries."))
+
+
 def doctor(arguments: Namespace) -> int:
-    from unibpf.guests.qemu import accelerator
+    from unibpf.guests.machine import accelerator
 
     found = {tool.name: tool.locate() for tool in tools.TOOLS}
     missing = {tool.name: tool.advice for tool in tools.TOOLS if not found[tool.name]}

@@ -53,6 +53,15 @@ def parse_moment(text: str | None) -> datetime | None:
         raise Error(f"{text} is not a time such as 90m, 12h, 30d or 2030-01-31") from None
 
 
+def parse_duration(text: str) -> float:
+    """In seconds, which is also the unit of a bare number."""
+    match = re.fullmatch(r"(\d*\.?\d+) ?(ns|us|[µμ]s|ms|s|m|h|)", text.strip())
+    if not match:
+        raise Error(f"{text} is not a length of time such as 50us, 5ms or 10s")
+    scale = {"ns": 1e-9, "ms": 1e-3, "s": 1, "": 1, "m": 60, "h": 3600}.get(match[2], 1e-6)
+    return float(match[1]) * scale
+
+
 def show(value: Any) -> str:
     """In a form that `parse` reads back."""
     return repr(_literal(value))

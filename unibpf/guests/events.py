@@ -10,14 +10,14 @@ from unibpf.plain import decode, plain
 from unibpf.toolchain.program import MapType
 
 SENDS_EVENTS = (MapType.RINGBUF, MapType.PERF_EVENT_ARRAY)
-_KINDS = {kind.encode(): kind for kind in ("printk", "ringbuf", "perf", "fault")}
+_KINDS = {kind.encode(): kind for kind in ("printk", "ringbuf", "perf", "fault", "notify")}
 # About 64 MiB. A guest that has more, or that never stops, keeps the rest for the next call.
 _MAX_PIECES = 1024
 
 
 class Event(NamedTuple):
     kind: str
-    """One of printk, ringbuf, perf and fault; or dropped, for those that found no room."""
+    """One of printk, ringbuf, perf, fault and notify; or dropped, for those that found no room."""
     extension: int | None
     """The `id` of the extension that it came from."""
     map: str | None = None
@@ -39,11 +39,11 @@ class Event(NamedTuple):
         return f"<Event {origin}{str(self)[:200]}>"
 
 
-def read_events(console: Console, map_name: Callable[[int, int], str]) -> list[Event]:
+def read_events(console: Console, command: str, map_name: Callable[[int, int], str]) -> list[Event]:
     events, dropped = [], 0
     origins: dict[bytes, tuple[str, int, str | None]] = {}
     for _piece in range(_MAX_PIECES):
-        *rows, last = console.request("events").splitlines() or [b""]
+        *rows, last = console.request(command).splitlines() or [b""]
         for row in rows:
             head, _, data = row.rpartition(b" ")
             if head not in origins:

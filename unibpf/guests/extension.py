@@ -10,8 +10,10 @@ from typing import Any, Self
 from unibpf import _native
 from unibpf.errors import Error, Fault
 from unibpf.guests.console import Console, malformed, numbers, unhex
+from unibpf.guests.events import Event, read_events
 from unibpf.guests.globals import Globals
 from unibpf.guests.maps import Maps
+from unibpf.guests.targets import MOMENTS, Targets
 from unibpf.plain import plain
 from unibpf.toolchain import listing
 from unibpf.toolchain.bundle import Bundle
@@ -37,6 +39,8 @@ class Result:
 class Status:
     runs: int
     faults: int
+    skipped: int
+    """Calls of its probes and hooks that came while the runtime was busy."""
     dropped: int
     """Events that found no room."""
     memory: int
@@ -50,6 +54,7 @@ class Extension:
     def __init__(
         self,
         console: Console,
+        targets: Targets,
         number: int,
         engine: str,
         kind: str,
@@ -57,6 +62,7 @@ class Extension:
         bundle: Bundle | None = None,
     ) -> None:
         self._console = console
+        self._targets = targets
         self.id = number
         self.engine = engine
         self.type = kind
@@ -80,10 +86,9 @@ class Extension:
     @property
     def status(self) -> Status:
         counts, _, fault = self._console.request(f"ext-status {self.id}").partition(b"\n")
-        runs, faults, dropped, memory = numbers(counts, 4, "ext-status")
-        return Status(
-            runs, faults, dropped, memory, plain(fault.decode("ascii", "replace")) or None
-        )
+        runs, faults, skipped, dropped, memory = numbers(counts, 5, "ext-status")
+        last_fault = plain(fault.decode("ascii", "replace")) or None
+        return Status(runs, faults, skipped, dropped, memory, last_fault)
 
     def run(self, data: bytes | str = b"", *, repeat: int = 1, port: int = 0) -> Result:
         """Runs the program on `data`. Each repeat sees the data as the one before left it."""
@@ -112,6 +117,44 @@ class Extension:
                 raise malformed("ext-run")
             data, left, total = unhex(after, "ext-run"), left - runs, total + ns
         return Result(value, data, total / repeat)
+
+    def attach(self, *targets: str, at: str | None = None) -> Self:
+        """Attaches a `tracer` to functions, named or as in `fs_*`, and any other type to hooks.
+
+        `at` is "entry", "return" or "both". By default the section says, as in `tracer/return`.
+        If one target is refused, nothing is attached.
+        """
+        if not targets or not all(isinstance(each, str) for each in targets):
+            raise Error("attach takes the names of functions or of hooks")
+        if self.type == "tracer":
+            said = self.bundle.section.partition("/")[2]
+            self._targets.probe(self.id, targets, at or (said if said in MOMENTS else "entry"))
+        elif at:
+            raise Error(f"at= is for the program type tracer, and {self.name} has {self.type}")
+        else:
+            self._targets.set_hooks(targets, self.id, self.type, on=True)
+        return self
+
+    def detach(self, *targets: str) -> None:
+        """From these functions or hooks, or from all."""
+        if not targets:
+            self._console.request(f"ext-detach {self.id}")
+        elif self.type == "tracer":
+            self._targets.unprobe(self.id, targets)
+        else:
+            self._targets.set_hooks(targets, self.id, self.type, on=False)
+
+    @property
+    def attached(self) -> list[str]:
+        """The names of its functions or hooks. A probe that has faulted has none."""
+        if self.type == "tracer":
+            return self._targets.probed(self.id)
+        return [name for name, hook in self._targets.hooks.items() if hook.extension == self.id]
+
+    def records(self) -> list[Event]:
+        """Takes what waits in its ring buffers, and leaves all other events for `guest.events`."""
+        names = dict(enumerate(each.name for each in self.bundle.maps))
+        return read_events(self._console, f"ext-records {self.id}", lambda _, n: names.get(n, "?"))
 
     def unload(self) -> None:
         self._console.request(f"ext-unload {self.id}")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 from weakref import WeakValueDictionary
 
 from unibpf import _native, files
@@ -13,18 +13,30 @@ from unibpf.errors import Error
 from unibpf.guests.console import Console, malformed, numbers
 from unibpf.guests.events import SENDS_EVENTS, Event, read_events
 from unibpf.guests.extension import ENGINES, Extension
+from unibpf.guests.machine import HTTP
+from unibpf.guests.share import Share
+from unibpf.guests.targets import NEED_SYMBOLS, Hook, Targets
 from unibpf.plain import plain
 from unibpf.toolchain import build
 from unibpf.toolchain.bundle import Bundle
 from unibpf.toolchain.keys import Key, KeyLike, signing_key
 from unibpf.toolchain.spec import Spec
 
+if TYPE_CHECKING:
+    from unibpf.guests.image import Image
+
+
+@lru_cache(maxsize=8)
+def _parse_spec(reply: bytes) -> Spec:
+    return Spec(plain(reply.decode("ascii", "replace"), lines=True))
+
 
 class Guest:
     """Made by `boot`, `connect` or `local`. It is safe to use from several threads."""
 
-    def __init__(self, console: Console, place: str, key: KeyLike | None) -> None:
+    def __init__(self, console: Console, place: str, key: KeyLike | None, image: Path | None = None) -> None:
         self._console = console
+        self._targets = Targets(console, image)
         self.place = place
         self._chosen_key = key
         self._known: WeakValueDictionary[int, Extension] = WeakValueDictionary()
@@ -34,15 +46,45 @@ class Guest:
         """The debug socket of a VM."""
         self.pid: int | None = None
         """Of QEMU, if this process started it."""
+        self.ports: dict[int, int] = {}
+        """For each forwarded port of the guest, the host's port on 127.0.0.1."""
 
     @cached_property
     def _key(self) -> Key:
         return signing_key(self._chosen_key)
 
-    @cached_property
+    @property
     def spec(self) -> Spec:
-        """The helpers, program types and map types that this guest offers."""
-        return Spec(self.command("bpf-helper-info"))
+        """The helpers, program types and map types that it offers. An application can add some."""
+        return _parse_spec(self._console.request("bpf-helper-info"))
+
+    @property
+    def url(self) -> str:
+        """Of the guest's web server."""
+        if HTTP not in self.ports:
+            raise Error('the guest serves no HTTP here; boot it with app="httpd" or forward=[80]')
+        return f"http://127.0.0.1:{self.ports[HTTP]}"
+
+    @property
+    def image(self) -> Image:
+        """The running image, with the `functions` that can be probed."""
+        return self._targets.image
+
+    def load_symbols(self, image: files.PathLike | None = None) -> int:
+        """Gives the guest its symbols, from `image` if that is not known yet. Returns how many."""
+        if image:
+            self._targets.use_image(image)
+        return self._targets.send_symbols()
+
+    @property
+    def hooks(self) -> dict[str, Hook]:
+        """The places where the application asks an extension for a decision."""
+        return self._targets.hooks
+
+    @cached_property
+    def share(self) -> Share:
+        """The shared folder. It is an error if there is none."""
+        return Share(self._console)
 
     def load(
         self,
@@ -61,13 +103,15 @@ class Guest:
         if engine not in ENGINES:
             raise Error(f"there is no engine {engine}; there are: {', '.join(ENGINES)}")
         bundle = self._bundle(path, name, build.Options(**options), engine == "native", verify)
+        if NEED_SYMBOLS.intersection(bundle.helpers.values()):
+            self.load_symbols()
         data = memoryview(bytes(bundle))
         with self._console.lock:
             for offset in range(0, len(data), _native.PIECE):
                 command = f"ext-load {engine} {len(data)} {offset}"
                 reply = self._console.request(command, data[offset : offset + _native.PIECE])
             (number,) = numbers(reply, 1, "ext-load")
-            extension = Extension(self._console, number, engine, bundle.type, bundle.name, bundle)
+            extension = Extension(self._console, self._targets, number, engine, bundle.type, bundle.name, bundle)
             self._known[number] = extension
             if any(each.type in SENDS_EVENTS for each in bundle.maps):
                 self._map_names[number] = [each.name for each in bundle.maps]
@@ -102,14 +146,20 @@ class Guest:
                     raise malformed("ext-list")
                 (key,) = numbers(number.encode(), 1, "ext-list")
                 engine, kind, name = words
-                listed = Extension(self._console, key, engine, kind, name)
+                listed = Extension(self._console, self._targets, key, engine, kind, name)
                 found.append(self._known.setdefault(key, listed))
             return found
 
     def events(self) -> list[Event]:
         """Takes the printk, ring-buffer, perf and fault events since the last call."""
         with self._console.lock:
-            return read_events(self._console, self._map_name)
+            return list(map(self._named, read_events(self._console, "events", self._map_name)))
+
+    def _named(self, event: Event) -> Event:
+        if event.kind != "notify":
+            return event
+        name = self._targets.name_at(int.from_bytes(event.data[:8], "little"))
+        return event._replace(data=name.encode())
 
     def _map_name(self, extension: int, index: int) -> str:
         # An extension that another client has loaded and unloaded leaves only its numbers.

@@ -17,8 +17,10 @@ from functools import cache
 from pathlib import Path
 
 from unibpf.errors import Error
-from unibpf.tools import QEMU
+from unibpf.guests.machine import Machine
+from unibpf.guests.settings import Settings
 
+IMAGE_LINK = "image"  # beside the socket, for other clients
 _LOG_SIZE = 4096
 
 # A watcher waits for a pipe to close, which happens however its holder dies, then removes the
@@ -42,28 +44,11 @@ def _drop_lifelines() -> None:
 os.register_at_fork(after_in_child=_drop_lifelines)
 
 
-@cache
-def accelerator() -> str:
-    """/dev/kvm can open without hardware support, and is then far slower than emulation."""
-    flags = set(Path("/proc/cpuinfo").read_text().split())
-    return "kvm" if flags & {"vmx", "svm"} and os.access("/dev/kvm", os.R_OK | os.W_OK) else "tcg"
-
-
-def machine(image: Path, memory: int, command_line: str) -> list[str]:
-    """The command for a VM without its debug socket."""
-    return [
-        QEMU.require(),
-        *("-machine", "microvm,acpi=off,pic=off,pit=off,rtc=on", "-m", f"{memory}M"),
-        *("-accel", accelerator(), "-cpu", "max"),
-        *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio"),
-        *("-kernel", str(image.absolute()), "-append", command_line),
-    ]
-
-
 class Vm:
     """A QEMU process, and the private folder that holds its debug socket."""
 
-    def __init__(self, command: Sequence[str], *, detach: bool) -> None:
+    def __init__(self, machine: Machine, settings: Settings, *, detach: bool = False) -> None:
+        command = machine.command(settings.command_line())
         folder = Path(tempfile.mkdtemp(prefix="unibpf-"))
         self.socket = folder / "console"
         self._log = bytearray()
@@ -74,13 +59,13 @@ class Vm:
                 # Made here, so that a client can connect before QEMU is up.
                 listener.bind(str(self.socket))
                 listener.listen()
+                (folder / IMAGE_LINK).symlink_to(machine.path)
                 # The script has its own use for the low numbers.
                 descriptor = fcntl.fcntl(listener, fcntl.F_DUPFD_CLOEXEC, 10)
                 held.callback(os.close, descriptor)
                 devices = [
-                    *("-global", "virtio-mmio.force-legacy=false"),
                     *("-chardev", f"socket,id=debug,fd={descriptor},server=on,wait=off"),
-                    *("-device", "virtio-serial-device,max_ports=1"),
+                    *machine.device("serial", "max_ports=1"),
                     *("-device", "virtconsole,chardev=debug"),
                 ]
                 self._process = subprocess.Popen(

@@ -9,14 +9,14 @@ import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import pexpect
 from pexpect.socket_pexpect import SocketSpawn
 
 from unibpf import files
 from unibpf.errors import Error
-from unibpf.guests import qemu
+from unibpf.guests import machine, qemu
 from unibpf.guests.console import Console
 from unibpf.guests.guest import Guest
 from unibpf.guests.settings import Keywords, Settings
@@ -24,9 +24,6 @@ from unibpf.toolchain.keys import KeyLike
 from unibpf.tools import BUILT
 
 TIMEOUT = 10
-MEMORY = 256
-_LEAST_MEMORY, _MOST_MEMORY = 8, 3072
-_LONGEST_COMMAND_LINE = 3000
 _HOW = {"kvm": " with KVM", "tcg": ", emulated"}
 
 
@@ -84,26 +81,6 @@ class _Channel:
         self._close()
 
 
-def start(
-    image: files.PathLike | None,
-    settings: Settings,
-    *,
-    memory: int = MEMORY,
-    command_line: str = "",
-    qemu_args: Sequence[str] = (),
-    detach: bool = False,
-) -> qemu.Vm:
-    path = Path(image) if image else BUILT / "guest-x86_64.elf"
-    if image and not files.read(path, 1 << 30).startswith(b"\x7fELF"):
-        raise Error(f"{path} is not a guest image: it is not an ELF file")
-    if not (isinstance(memory, int) and _LEAST_MEMORY <= memory <= _MOST_MEMORY):
-        raise Error(f"memory must be from {_LEAST_MEMORY} to {_MOST_MEMORY} MiB, not {memory}")
-    line = f"{settings.command_line()} {command_line}".strip()
-    if len(line.encode()) > _LONGEST_COMMAND_LINE or not line.isprintable():
-        raise Error(f"a command line is at most {_LONGEST_COMMAND_LINE} printable characters")
-    return qemu.Vm([*qemu.machine(path, memory, line), *qemu_args], detach=detach)
-
-
 def _greet(vm: qemu.Vm, timeout: float, *, own: bool) -> Console:
     try:
         return Console(_Channel(vm.socket, vm, own=own), timeout)
@@ -117,30 +94,42 @@ def wait_until_up(vm: qemu.Vm) -> None:
     _greet(vm, TIMEOUT, own=False).close()
 
 
-def boot(
-    image: files.PathLike | None = None,
-    *,
-    memory: int = MEMORY,
-    command_line: str = "",
-    qemu_args: Sequence[str] = (),
-    timeout: float = TIMEOUT,
-    **settings: Unpack[Keywords],
-) -> Guest:
-    """Starts a unikernel in QEMU: the built-in one, or `image`. `memory` is in MiB.
+class _Keywords(machine.Keywords, Keywords, total=False):
+    pass
 
-    The VM stops when the guest is closed, or when this process ends in any way.
+
+def boot(
+    image: files.PathLike | None = None, *, timeout: float = TIMEOUT, **options: Unpack[_Keywords]
+) -> Guest:
+    """Starts a unikernel in QEMU: the built-in one, or `image`.
+
+    `options` are the fields of `Machine` and of `Settings`. The VM stops when the guest is closed,
+    or when this process ends in any way.
     """
-    chosen = Settings(**settings)
-    vm = start(image, chosen, memory=memory, command_line=command_line, qemu_args=qemu_args)
-    guest = Guest(_greet(vm, timeout, own=True), "in QEMU" + _HOW[qemu.accelerator()], chosen.key)
-    guest.socket, guest.pid = vm.socket, vm.pid
+    given: dict[str, Any] = dict(options)
+    hardware = {name: given.pop(name) for name in machine.Keywords.__optional_keys__ & set(given)}
+    chosen, settings = machine.Machine(image, **hardware), Settings(**given)
+    vm = qemu.Vm(chosen, settings)
+    place = "in QEMU" + _HOW[machine.accelerator()]
+    guest = Guest(_greet(vm, timeout, own=True), place, settings.key, chosen.path)
+    guest.socket, guest.pid, guest.ports = vm.socket, vm.pid, chosen.ports
     return guest
 
 
 def connect(
-    socket: files.PathLike, *, key: KeyLike | None = None, timeout: float = TIMEOUT
+    socket: files.PathLike,
+    *,
+    key: KeyLike | None = None,
+    image: files.PathLike | None = None,
+    timeout: float = TIMEOUT,
 ) -> Guest:
-    """A guest for a VM that is already running. Closing it leaves the VM as it is."""
-    guest = Guest(Console(_Channel(Path(socket)), timeout), f"at {socket}", key)
-    guest.socket = Path(socket)
+    """A guest for a VM that is already running. Closing it leaves the VM as it is.
+
+    Tracing needs the `image`, unless UniBPF booted the VM.
+    """
+    path = Path(socket)
+    link = path.with_name(qemu.IMAGE_LINK) if path.name else path
+    known = Path(image) if image else link.readlink() if link.is_symlink() else None
+    guest = Guest(Console(_Channel(path), timeout), f"at {socket}", key, known)
+    guest.socket = path
     return guest

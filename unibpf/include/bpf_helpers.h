@@ -11,3 +11,8 @@ struct bpf_map_def {
     unsigned int max_entries;
     unsigned int map_flags;
 };
+
+#define COUNT_KEY 0
+#ifndef UINT64_MAX
+#define UINT64_MAX 0xffffffffffffffffULL
+#endif

@@ -72,7 +72,8 @@ def _notes(programs: Sequence[Program], file: str) -> str:
         {"name": program.name, "lines": [[pc, *line] for pc, line in program.lines.items()]}
         for program in programs
     ]
-    return json.dumps({"file": file, "programs": listings, "maps": maps}, separators=(",", ":"))
+    notes = {"file": file, "section": programs[0].section, "programs": listings, "maps": maps}
+    return json.dumps(notes, separators=(",", ":"))
 
 
 def assemble(
@@ -137,6 +138,7 @@ class Bundle:
         notes = json.loads(parsed["notes"])
         self.key: bytes = parsed["key"]
         self.file = plain(notes["file"])
+        self.section = plain(notes["section"])
         self.claims = Claims(
             abi=parsed["abi"],
             verifier=plain(decode(parsed["verifier"])),

@@ -20,7 +20,7 @@ from unibpf.toolchain.btf import Btf
 from unibpf.toolchain.program import Line
 
 _MAX_SECTIONS = 4096
-_FUNCTION, _OBJECT = 2, 1
+FUNCTION, _OBJECT = 2, 1
 
 
 class Symbol(NamedTuple):
@@ -33,7 +33,7 @@ class Symbol(NamedTuple):
 
     @property
     def is_function(self) -> bool:
-        return self.kind == _FUNCTION or (self.is_global and self.kind != _OBJECT)
+        return self.kind == FUNCTION or (self.is_global and self.kind != _OBJECT)
 
     @property
     def is_variable(self) -> bool:
@@ -114,14 +114,14 @@ def read(data: bytes, name: str, source: bytes | None = None) -> Object:
         }
 
         table = next((header for header in headers if header["sh_type"] == "SHT_SYMTAB"), None)
-        symbols = _symbols(contents(table), contents(headers[table["sh_link"]])) if table else []
-        for symbol in symbols:
+        known = symbols(contents(table), contents(headers[table["sh_link"]])) if table else []
+        for symbol in known:
             if symbol.name and symbol.section in sections:
                 sections[symbol.section].symbols.append(symbol)
         for header in headers:
             if header["sh_type"] == "SHT_REL" and header["sh_info"] in sections:
                 sections[header["sh_info"]].relocations = {
-                    offset: Relocation(kind, symbols[index])
+                    offset: Relocation(kind, known[index])
                     for offset, kind, index in struct.iter_unpack("<QII", contents(header))
                 }
 
@@ -144,7 +144,7 @@ def _string(table: bytes, offset: int) -> str:
     return decode(table[offset : table.index(0, offset)])
 
 
-def _symbols(table: bytes, strings: bytes) -> list[Symbol]:
+def symbols(table: bytes, strings: bytes) -> list[Symbol]:
     # Not through pyelftools, which would take longer over this than the verifier over the program.
     return [
         Symbol(_string(strings, name), section, offset, size, info & 15, info >> 4 != 0)

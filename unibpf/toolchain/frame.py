@@ -50,7 +50,8 @@ def loans(program: Program, helper: Helper, facts: Sequence[Fact]) -> Iterator[L
         if fact.offset is None or argument not in (*_READ, *_WRITTEN):
             yield Loan(None, 0, True)
         else:
-            size = None if is_string else _size(program, helper, position, facts)
+            open_ended = is_string or "reads-string" in helper.traits
+            size = None if open_ended else _size(program, helper, position, facts)
             yield Loan(
                 fact.offset, fact.offset + size if size is not None else 0, argument in _WRITTEN
             )

@@ -113,7 +113,7 @@ class _Linker:
             if size > _native.MAX_INSTRUCTIONS:
                 limit = _native.MAX_INSTRUCTIONS
                 raise Denied(f"{entry.name} is longer than the limit of {limit} instructions")
-        return Program(entry.name, kind, isa.encode(code), (), helpers, lines)
+        return Program(entry.name, kind, isa.encode(code), (), helpers, lines, entry.section.name)
 
     def _relocate(
         self,

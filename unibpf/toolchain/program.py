@@ -72,6 +72,7 @@ class Program:
     maps: tuple[MapDefinition, ...]
     helpers: dict[int, Helper]  # those that it calls
     lines: dict[int, Line]  # by the first instruction that each covers
+    section: str = ""
 
     @cached_property
     def instructions(self) -> list[isa.Instruction]:

@@ -45,7 +45,7 @@ _ARGUMENT_OF_TRAIT = {
     "takes-record": Argument.RECORD,
     "fills-value": Argument.VALUE_TO_FILL,
 }
-_KNOWN_TRAITS = {*_ARGUMENT_OF_TRAIT, "moves-packet", "formats", "maps"}
+_KNOWN_TRAITS = {*_ARGUMENT_OF_TRAIT, "moves-packet", "formats", "reads-string", "maps"}
 
 _HEX = "[0-9a-f]{1,8}"
 _NAME = "[0-9a-zA-Z_-]{1,256}"
@@ -146,7 +146,7 @@ class Spec:
     def __repr__(self) -> str:
         return (
             f"<Spec {self.architecture}: program types {', '.join(self.program_types)}; "
-            f"{len(self.helpers)} helpers; {len(self.map_types)} map types>"
+            f"{len({helper.id for helper in self.helpers})} helpers; {len(self.map_types)} map types>"
         )
 
 

@@ -1,8 +1,7 @@
 /* Time: the TSC, measured against the APIC's timer, and the date from the real-time clock. */
 #include "cpu.h"
 
-enum { TIMER_START = 0x380 / 4, TIMER_NOW = 0x390 / 4, TIMER_DIVIDER = 0x3e0 / 4, UNDIVIDED = 11 };
-/* Under QEMU and KVM the APIC's timer counts nanoseconds. */
+enum { TIMER_NOW = 0x390 / 4, TIMER_DIVIDER = 0x3e0 / 4, UNDIVIDED = 11 };
 enum { CALIBRATION_NS = 1000 * 1000 };
 
 static uint64_t first_tick;
@@ -33,12 +32,12 @@ static struct sample sample(void)
 void clock_init(void)
 {
     APIC[TIMER_DIVIDER] = UNDIVIDED;
-    APIC[TIMER_START] = UINT32_MAX;
+    APIC[APIC_TIMER_START] = UINT32_MAX;
     struct sample start = sample();
     struct sample end = start;
     while (start.ns_left - end.ns_left < CALIBRATION_NS)
         end = sample();
-    APIC[TIMER_START] = 0;
+    APIC[APIC_TIMER_START] = 0;
     first_tick = start.tick;
     ns_per_tick = ((uint64_t)(start.ns_left - end.ns_left) << 32) / (end.tick - start.tick);
 }

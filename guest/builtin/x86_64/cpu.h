@@ -5,6 +5,8 @@
 
 /* The local APIC's registers, as indexes of 32-bit words. */
 #define APIC ((volatile uint32_t *)0xfee00000)
+/* Under QEMU and KVM its timer counts nanoseconds. */
+enum { APIC_TIMER_VECTOR = 0x320 / 4, APIC_TIMER_START = 0x380 / 4 };
 
 static inline void out8(uint16_t port, uint8_t value)
 {

@@ -14,8 +14,18 @@ SECTIONS {
 
     . = ALIGN(4K);
     image_rodata = .;
-    .notes : { KEEP(*(.note.Xen)) *(.note.gnu.build-id) } :rodata :note
+    .notes : {
+        KEEP(*(.note.Xen))
+        image_build_note = .;
+        *(.note.gnu.build-id)
+        image_build_note_end = .;
+    } :rodata :note
     .rodata : { *(.rodata .rodata.*) } :rodata
+    __patchable_function_entries : {
+        __start___patchable_function_entries = .;
+        *(__patchable_function_entries)
+        __stop___patchable_function_entries = .;
+    } :rodata
     .unibpf_settings : { KEEP(*(.unibpf_settings)) } :rodata
 
     . = ALIGN(4K);

@@ -2,9 +2,11 @@
 #include "addresses.h"
 #include "cpu.h"
 #include "frames.h"
+#include "memory.h"
 
 #define PRESENT ((uint64_t)1)
 #define WRITABLE ((uint64_t)2)
+#define LARGE ((uint64_t)1 << 7)
 #define NO_EXECUTE ((uint64_t)1 << 63)
 #define ADDRESS ((uint64_t)0x000ffffffffff000)
 
@@ -108,4 +110,27 @@ void unibpf_port_release(void *start, size_t size)
     unmap(page_root, ROOT_SHIFT, (uintptr_t)start, (uintptr_t)start + size);
     flush();
     addresses_give_back(start);
+}
+
+bool unibpf_port_read(void *to, uintptr_t from, size_t size)
+{
+    uint64_t entry = from >> (ROOT_SHIFT + 8) ? 0 : (uintptr_t)page_root | PRESENT;
+    for (int shift = ROOT_SHIFT; entry && !(entry & LARGE) && shift >= LEAF_SHIFT; shift -= 9)
+        entry = ((const uint64_t *)(entry & ADDRESS))[(from >> shift) % ENTRIES];
+    /* Large pages map all of the first 4 GiB, devices too. */
+    if (!entry || ((entry & LARGE) && from >= frames_end()))
+        return false;
+    memcpy(to, (const void *)from, size);
+    return true;
+}
+
+/* Interrupts are off, except in machine_idle. */
+void unibpf_port_patch(void *code, const void *bytes, size_t size)
+{
+    enum { WRITE_PROTECT = 1 << 16 };
+    uint64_t control = 0;
+    __asm__ volatile("mov %%cr0, %0" : "=r"(control));
+    __asm__ volatile("mov %0, %%cr0" : : "r"(control & ~(uint64_t)WRITE_PROTECT) : "memory");
+    memcpy(code, bytes, size);
+    __asm__ volatile("mov %0, %%cr0" : : "r"(control) : "memory");
 }

@@ -1,5 +1,6 @@
 /* Exceptions, and the one interrupt, which only ends machine_idle. */
 #include "cpu.h"
+#include "memory.h"
 
 #define IO_APIC ((volatile uint32_t *)0xfec00000)
 
@@ -76,6 +77,7 @@ void traps_init(void)
     } table = {sizeof(gates) - 1, gates};
     __asm__ volatile("ltr %w0; lidt %1" : : "r"(TASK_SELECTOR), "m"(table) : "memory");
     APIC[APIC_SPURIOUS] = APIC_ENABLED | WAKE;
+    APIC[APIC_TIMER_VECTOR] = WAKE;
 }
 
 void machine_wake_on(unsigned line)
@@ -85,8 +87,9 @@ void machine_wake_on(unsigned line)
     IO_APIC[IO_APIC_DATA] = WAKE;
 }
 
-void machine_idle(void)
+void machine_idle(uint64_t ns)
 {
+    APIC[APIC_TIMER_START] = ns == FOR_EVER ? 0 : ub_min(ns, UINT32_MAX);
     /* An interrupt that is already pending comes after the hlt has begun, and so ends it. */
     __asm__ volatile("sti; hlt; cli" : : : "memory");
 }

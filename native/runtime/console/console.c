@@ -2,7 +2,7 @@
 #include "runtime.h"
 
 static const struct ub_command *const command_lists[] = {ub_guest_commands, ub_extension_commands,
-                                                         ub_map_commands};
+                                                         ub_map_commands, ub_attach_commands, ub_store_commands, ub_share_commands};
 
 void ub_print_commands(struct ub_text *text)
 {
@@ -71,10 +71,12 @@ static void answer(struct unibpf *runtime, struct ub_span line, uint64_t id, boo
         .reply = {.start = console->reply + UB_REPLY_HEADER, .size = UB_MAX_LINE},
         .status = "error",
     };
+    ub_set_busy(true);
     if (!same_boot)
         ub_print(&request.reply, "the guest has restarted since this connection was made");
     else if (dispatch(&request))
         request.status = "ok";
+    ub_set_busy(false);
 
     /* A reply can quote junk, and must not pass for the start of another reply. */
     char *text = request.reply.start;

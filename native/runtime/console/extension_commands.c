@@ -1,5 +1,6 @@
 /* Commands that load, list, run and unload extensions. */
 #include "extension.h"
+#include "probes/calls.h"
 #include "runtime.h"
 
 static const struct ub_engine *const engines[] = {&ub_native_engine, &ub_jit_engine,
@@ -77,7 +78,8 @@ static bool status(struct ub_request *request)
     struct ub_extension *extension = NULL;
     if (!ub_take_extension(request, &extension))
         return false;
-    ub_print(&request->reply, "%lu %lu %lu %lu\n", extension->runs, extension->faults,
+    ub_calls_sweep(); /* a host that traces asks this often */
+    ub_print(&request->reply, "%lu %lu %lu %lu %lu\n", extension->runs, extension->faults, extension->skipped,
              extension->dropped, extension->map_memory);
     ub_write(&request->reply, extension->fault, extension->fault_size);
     return true;

@@ -1,5 +1,6 @@
 /* Commands about the guest as a whole. */
 #include "extension.h"
+#include "maps/ringbuf.h"
 #include "runtime.h"
 
 static bool help(struct ub_request *request)
@@ -16,7 +17,7 @@ static bool hello(struct ub_request *request)
 
 static bool helper_info(struct ub_request *request)
 {
-    ub_spec_print(&request->reply);
+    ub_spec_print(&request->reply, request->runtime->settings.lab);
     return true;
 }
 
@@ -34,6 +35,26 @@ static bool clock(struct ub_request *request)
     return true;
 }
 
+/* The ring buffers of one extension, so that one reader does not take what is for another. */
+static bool records(struct ub_request *request)
+{
+    struct ub_extension *extension = NULL;
+    struct ub_span record;
+    bool more = false;
+    if (!ub_take_extension(request, &extension))
+        return false;
+    for (uint32_t i = 0; i < extension->bundle.map_count; i++) {
+        while (!more && ub_ringbuf_peek(&extension->maps[i], &record)) {
+            struct ub_event event = {UB_EVENT_RINGBUF, extension->id, i, record.size};
+            more = !ub_event_write(&request->reply, event, record.start);
+            if (!more)
+                ub_ringbuf_consume(&extension->maps[i], record);
+        }
+    }
+    ub_print(&request->reply, "%s 0\n", more ? "more" : "end");
+    return true;
+}
+
 static bool events(struct ub_request *request)
 {
     struct unibpf *runtime = request->runtime;
@@ -48,5 +69,5 @@ static bool events(struct ub_request *request)
 
 const struct ub_command ub_guest_commands[] = {
     {"help", "", help},       {"hello", "", hello},   {"bpf-helper-info", "", helper_info},
-    {"clock", "[NS]", clock}, {"events", "", events}, {0},
+    {"clock", "[NS]", clock}, {"events", "", events}, {"ext-records", "ID", records}, {0},
 };

@@ -1,6 +1,8 @@
 /* bpf_printk. Each message becomes an event. */
 #include "extension.h"
 
+#include <unibpf/helper_ids.h>
+
 /* Both are Linux's limits. */
 enum { MAX_MESSAGE = 1023, MAX_ARGUMENTS = 12 };
 
@@ -63,10 +65,19 @@ UB_HELPER(trace_vprintk, format, format_size, values, values_size, _5)
     return print(run, format, format_size, ub_at(run->box, values), size / 8);
 }
 
+UB_HELPER(put_string, text, size, _3, _4, _5)
+{
+    struct ub_span message = ub_string(ub_at(run->box, text), MAX_MESSAGE);
+    ub_charge(run, message.size);
+    ub_extension_emit(run->extension, UB_EVENT_PRINTK, UB_NO_MAP, message, (struct ub_span){0});
+    return 0;
+}
+
 const struct ub_helper ub_printk_helpers[] = {
     {6, "bpf_trace_printk", trace_printk, {UB_ARG_READABLE, UB_ARG_SIZE}, .trait = "formats"},
     {177, "bpf_trace_vprintk", trace_vprintk,
      .arguments = {UB_ARG_READABLE, UB_ARG_SIZE, UB_ARG_READABLE_OR_NULL, UB_ARG_SIZE_OR_ZERO},
      .trait = "formats"},
+    {UNIBPF_FUNC_puts, "bpf_puts", put_string, {UB_ARG_READABLE, UB_ARG_SIZE}, .trait = "reads-string"},
     {0},
 };

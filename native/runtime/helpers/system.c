@@ -2,12 +2,13 @@
 #include "extension.h"
 #include "runtime.h"
 
+#include <unibpf/helper_ids.h>
+
 /* A guest is never suspended, so all of Linux's clocks since boot are this one. */
 UB_HELPER(clock_ns, _1, _2, _3, _4, _5)
 {
-    const struct unibpf *runtime = run->extension->runtime;
     ub_charge(run, 16);
-    return runtime->settings.manual_clock ? runtime->manual_ns : unibpf_port_monotonic_ns();
+    return ub_program_clock(run->extension->runtime);
 }
 
 /* SplitMix64. Like Linux's helper, it is not for secrets. */
@@ -30,5 +31,6 @@ const struct ub_helper ub_system_helpers[] = {
     {8, "bpf_get_smp_processor_id", .function = processor_id},
     {125, "bpf_ktime_get_boot_ns", .function = clock_ns},
     {160, "bpf_ktime_get_coarse_ns", .function = clock_ns},
+    {UNIBPF_FUNC_time_get_ns, "bpf_time_get_ns", .function = clock_ns},
     {0},
 };

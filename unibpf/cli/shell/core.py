@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import re
 import shlex
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,6 +59,8 @@ class Shell:
     def __init__(self, guest: Guest, engine: str = "native") -> None:
         self.guest = guest
         self.engine = engine
+        self.transient: set[int] = set()
+        """Extensions that were loaded only to be attached."""
 
     def execute(self, line: str) -> None:
         words = line.split()
@@ -75,6 +79,21 @@ class Shell:
             COMMANDS[name].run(self, _split(rest[0] if rest else "", name))
         except Misused:
             raise Error(f"usage: {name} {COMMANDS[name].usage}") from None
+
+    def file(self, name: str) -> Path:
+        """In a guest with a shared folder, files are named as the guest sees them."""
+        return self.guest.share.translate(name) if self._has_share else Path(name).expanduser()
+
+    def name_of(self, extension: Extension) -> str:
+        """Of its file, as it would be typed here."""
+        prefix = f"{self.guest.share.on_host}/" if self._has_share else ""
+        return extension.bundle.file.removeprefix(prefix)
+
+    @cached_property
+    def _has_share(self) -> bool:
+        with contextlib.suppress(Error):
+            return bool(self.guest.share)
+        return False
 
     def extension(self, wanted: str) -> Extension:
         """By its id, or the newest with this name."""
@@ -143,12 +162,6 @@ def _engine(shell: Shell, words: list[str]) -> None:
         raise Misused
     shell.engine = name or shell.engine
     say(shell.engine)
-
-
-@command("cwd", "", "show the folder in which files are looked for")
-def _cwd(shell: Shell, words: list[str]) -> None:
-    exactly(words, 0)
-    say(Path.cwd())
 
 
 @command("help", "[COMMAND]", "show this")

@@ -11,7 +11,7 @@ from unibpf.toolchain.keys import fingerprint
 @command("bpf_exec", "FILE FUNCTION [TEXT]", "verify a program, run it once on TEXT, unload it")
 def _exec(shell: Shell, words: list[str]) -> None:
     file, function, text = exactly(words, 2, 3)
-    with shell.guest.load(Path(file).expanduser(), function, engine=shell.engine) as extension:
+    with shell.guest.load(shell.file(file), function, engine=shell.engine) as extension:
         shell.run_and_report(extension, text or "")
 
 
@@ -19,7 +19,7 @@ def _exec(shell: Shell, words: list[str]) -> None:
 def _load(shell: Shell, words: list[str]) -> None:
     settings = values.parse_settings(word for word in words[1:] if "=" in word)
     file, function = exactly([*words[:1], *(word for word in words[1:] if "=" not in word)], 1, 2)
-    path = Path(file).expanduser()
+    path = shell.file(file)
     extension = shell.guest.load(path, function, engine=shell.engine, settings=settings)
     say(f"Loaded {extension.name} as extension {extension.id}.")
 
@@ -67,6 +67,8 @@ def _show(shell: Shell, words: list[str]) -> None:
         "maps": ", ".join(extension.maps),
         "globals": ", ".join(extension.globals),
         "memory": f"{status.memory >> 10} KiB",
+        "attached to": ", ".join(extension.attached),
+        "skipped": status.skipped,
         "dropped events": status.dropped,
         "last fault": status.last_fault,
     }

@@ -10,6 +10,7 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.shortcuts import CompleteStyle
 
 from unibpf import files
+from unibpf.cli.chosen import describe_ports
 from unibpf.cli.shell.core import COMMANDS, Shell
 from unibpf.errors import Error
 from unibpf.guests.extension import ENGINES
@@ -36,6 +37,8 @@ class _Completer(Completer):
             return {extension.name for extension in self._shell.guest.extensions}
         if usage.startswith("MAP"):
             return {each.name for _, each in self._shell.maps()}
+        if usage.startswith(("TARGET", "[TARGET")):
+            return {*self._shell.guest.hooks, *self._shell.guest.image.functions}
         if before == ["engine"]:
             return set(ENGINES)
         known = (name.split() for name in (*COMMANDS, "bpf-helper-info", "exit"))
@@ -53,7 +56,7 @@ def _history() -> History:
 
 
 def typed_lines(shell: Shell) -> Iterator[str]:
-    print(f"{shell.guest!r}. Try: help")
+    print(*describe_ports(shell.guest.ports), f"{shell.guest!r}. Try: help", sep="\n")
     session: PromptSession[str] = PromptSession(
         "> ",
         history=_history(),

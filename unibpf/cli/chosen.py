@@ -1,0 +1,81 @@
+"""The key, the guest and the spec that a command's arguments choose."""
+
+from __future__ import annotations
+
+import getpass
+import sys
+from argparse import Namespace
+from typing import Any
+
+import unibpf
+from unibpf.errors import Error
+from unibpf.guests.guest import Guest
+from unibpf.guests.machine import HTTP
+from unibpf.guests.settings import Keywords
+from unibpf.offline import resolve_spec
+from unibpf.plain import plain
+from unibpf.toolchain import keys
+from unibpf.toolchain.spec import Spec
+
+_FOR_A_VM = ("app", "memory", "command_line", "initrd", "forward", "share")
+_FOR_A_NEW_GUEST = (*_FOR_A_VM, "trust", "budget", "allow_unverified", "lab")
+
+
+def ask(prompt: str) -> str:
+    if not sys.stdin.isatty():
+        raise Error("a passphrase is needed: run this in a terminal, or set UNIBPF_PASSPHRASE")
+    try:
+        return getpass.getpass(prompt)
+    except EOFError:
+        raise Error("no passphrase was given") from None
+
+
+def key(arguments: Namespace) -> keys.Key:
+    try:
+        return keys.signing_key(arguments.key)
+    except keys.NeedsPassphrase:
+        path = arguments.key or keys.default_path()
+        return keys.Key.load(path, ask(plain(f"Passphrase for {path}: ")))
+
+
+def settings(arguments: Namespace, signer: keys.KeyLike | None) -> Keywords:
+    return {
+        "key": signer,
+        "keys": arguments.trust,
+        "allow_unverified": arguments.allow_unverified,
+        "lab": arguments.lab,
+        "budget": arguments.budget,
+    }
+
+
+def hardware(arguments: Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name) for name in ("image", *_FOR_A_VM)}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def guest(arguments: Namespace) -> Guest:
+    idle = _FOR_A_NEW_GUEST if arguments.socket else (*_FOR_A_VM, "image") * arguments.local
+    for name in (name for name in idle if getattr(arguments, name)):
+        other = "--socket" if arguments.socket else "--local"
+        raise Error(f"--{name.replace('_', '-')} applies to a new VM, so not with {other}")
+    if arguments.socket:
+        return unibpf.connect(arguments.socket, key=key(arguments), image=arguments.image)
+    if arguments.local:
+        return unibpf.local(**settings(arguments, key(arguments)))
+    return unibpf.boot(**hardware(arguments), **settings(arguments, key(arguments)))
+
+
+def describe_ports(ports: dict[int, int]) -> list[str]:
+    return [
+        f"Its port {inside} is at {'http://' * (inside == HTTP)}127.0.0.1:{outside}"
+        for inside, outside in ports.items()
+    ]
+
+
+def spec(arguments: Namespace) -> Spec:
+    if not arguments.socket:
+        return resolve_spec(getattr(arguments, "spec", None))
+    with unibpf.connect(arguments.socket) as running:
+        return running.spec
+
+

@@ -1,0 +1,144 @@
+"""A VM's hardware, and the QEMU command that makes it."""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TypedDict
+
+from unibpf import files
+from unibpf.errors import Error
+from unibpf.guests import share
+from unibpf.tools import BUILT, QEMU
+
+BUILT_IN = BUILT / "guest-x86_64.elf"
+HTTP = 80
+_APPS = {"httpd": [HTTP]}  # of the built-in guest, with the ports that each serves
+_LEAST_MEMORY, _MOST_MEMORY = 8, 3072
+_LONGEST_COMMAND_LINE = 3000
+_MICROVM = [
+    *("-machine", "microvm,acpi=off,pic=off,pit=off,rtc=on"),
+    *("-global", "virtio-mmio.force-legacy=false"),
+]
+
+
+@cache
+def accelerator() -> str:
+    """/dev/kvm can open without hardware support, and is then far slower than emulation."""
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    return "kvm" if flags & {"vmx", "svm"} and os.access("/dev/kvm", os.R_OK | os.W_OK) else "tcg"
+
+
+def _quoted(path: Path) -> str:
+    """For a list of QEMU's options."""
+    return str(path).replace(",", ",,")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port: int = probe.getsockname()[1]
+        return port
+
+
+class Keywords(TypedDict, total=False):
+    """The fields of `Machine`, as `boot` takes them."""
+
+    app: str | None
+    memory: int
+    command_line: str
+    initrd: files.PathLike | None
+    share: files.PathLike | None
+    forward: Sequence[int]
+    qemu_args: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Machine:
+    image: files.PathLike | None = None
+    app: str | None = None
+    """An application of the built-in guest."""
+    memory: int = 256
+    """In MiB."""
+    command_line: str = ""
+    initrd: files.PathLike | None = None
+    share: files.PathLike | None = None
+    """A folder that the guest can read."""
+    forward: Sequence[int] = ()
+    """TCP ports of the guest. Each gets a free port on the host's loopback."""
+    qemu_args: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.memory, int) and _LEAST_MEMORY <= self.memory <= _MOST_MEMORY):
+            limits = f"from {_LEAST_MEMORY} to {_MOST_MEMORY} MiB"
+            raise Error(f"memory must be {limits}, not {self.memory}")
+        if self.app and not self.image and self.app not in _APPS:
+            raise Error(f"the built-in guest has no app {self.app}; it has: {', '.join(_APPS)}")
+        if self.share is not None and not (self.share and Path(self.share).is_dir()):
+            raise Error(f"{self.share} cannot be shared: it is not a folder")
+        if not isinstance(self.forward, Sequence) or not all(
+            isinstance(port, int) and 0 < port < 2**16 for port in self.forward
+        ):
+            raise Error(f"forward is a list of the guest's ports, not {self.forward!r}")
+
+    @cached_property
+    def path(self) -> Path:
+        return Path(self.image).absolute() if self.image else BUILT_IN
+
+    @cached_property
+    def is_built_in(self) -> bool:
+        """Any other image is taken for Unikraft."""
+        if not self.image:
+            return True
+        data = files.read(self.image, 1 << 30)
+        if not data.startswith(b"\x7fELF"):
+            raise Error(f"{self.image} is not a guest image: it is not an ELF file")
+        return b"\0.unibpf_settings\0" in data
+
+    @cached_property
+    def ports(self) -> dict[int, int]:
+        return {port: _free_port() for port in (*_APPS.get(self.app or "", ()), *self.forward)}
+
+    def device(self, kind: str, options: str) -> list[str]:
+        return ["-device", f"virtio-{kind}-{'device' if self.is_built_in else 'pci'},{options}"]
+
+    def command(self, settings: str) -> list[str]:
+        """All but the debug socket. `settings` are the runtime's words for the command line."""
+        devices = []
+        if self.share:
+            folder = Path(self.share).resolve()
+            settings += f" unibpf.share={share.encode(folder)}"
+            source = f"local,id=shared,path={_quoted(folder)},security_model=none,readonly=on"
+            devices += ["-fsdev", f"{source},multidevs=remap"]
+            devices += self.device("9p", "fsdev=shared,mount_tag=shared")
+        if self.ports:
+            # With restrict, the guest can reach neither the host nor anything beyond it.
+            rules = "".join(f",hostfwd=tcp:127.0.0.1:{to}-:{at}" for at, to in self.ports.items())
+            devices += ["-netdev", f"user,id=net,restrict=on,ipv6=off{rules}"]
+            devices += self.device("net", "netdev=net")
+        if self.initrd:
+            files.read(self.initrd, _MOST_MEMORY << 20)
+            devices += ["-initrd", str(Path(self.initrd).absolute())]
+        board, line = self._board(settings)
+        if len(line.encode(errors="replace")) > _LONGEST_COMMAND_LINE or not line.isprintable():
+            raise Error(f"a command line is at most {_LONGEST_COMMAND_LINE} printable characters")
+        return [
+            *(QEMU.require(), *board, "-m", f"{self.memory}M", "-accel", accelerator()),
+            *("-cpu", "max", "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
+            *("-serial", "stdio", "-kernel", str(self.path), "-append", line),
+            *devices,
+            *self.qemu_args,
+        ]
+
+    def _board(self, settings: str) -> tuple[list[str], str]:
+        if self.is_built_in:
+            app = f" app={self.app}" if self.app else ""
+            return _MICROVM, f"{settings}{app} {self.command_line}".strip()
+        if self.app:
+            raise Error("app= chooses an application of the built-in guest, not of this image")
+        from unibpf.guests import unikraft
+
+        return unikraft.MACHINE, unikraft.command_line(settings, self.command_line, bool(self.ports))
