@@ -262,7 +262,8 @@ def test_denial_names_the_real_flaw_and_not_the_loop_before_it(with_maps):
     denied = denial(
         with_maps("""
             static volatile __u32 squares[20];
-            LOOP for (int i = 0; i < 20; i++)
+            #pragma nounroll
+            for (int i = 0; i < 20; i++)
                 squares[i] = i * i;
             return *(__u8 *)(long)ctx->data;
         """)

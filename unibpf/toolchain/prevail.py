@@ -16,7 +16,7 @@ _CHANGE_MAPS = {f"bpf_map_{action}_elem" for action in ("update", "delete", "pus
 
 
 class Prevail:
-    name = "PREVAIL 0.2.6"
+    name = "PREVAIL 0.2.6, UniBPF revision 1"
 
     def verify(self, program: Program, checks: Checks) -> Verdict:
         start = time.perf_counter()

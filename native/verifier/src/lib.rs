@@ -3,6 +3,7 @@
 mod analysis;
 mod halves;
 mod limits;
+mod meeting;
 mod paths;
 mod platform;
 mod reach;

@@ -12,12 +12,12 @@ use prevail::cfg::wto::{CycleOrLabel, Wto, WtoCycle};
 use prevail::crab::ebpf_checker::ebpf_domain_check;
 use prevail::crab::ebpf_domain::{DomainContext, EbpfDomain};
 use prevail::crab::ebpf_transformer::{ebpf_domain_initialize_loop_counter, ebpf_domain_transform};
-use prevail::crab::type_to_number::reg_pack;
 use prevail::crab::var_registry::VariableRegistry;
 use prevail::fwd_analyzer::{extrapolate, thresholds};
-use prevail::ir::syntax::{Instruction, Reg};
+use prevail::ir::syntax::Instruction;
 
 use crate::halves;
+use crate::meeting::Meeting;
 use crate::reach::Reach;
 use crate::request::{Finding, Request};
 use crate::rules::Before;
@@ -33,7 +33,7 @@ struct Walk<'a> {
     request: &'a Request,
     context: &'a DomainContext<'a>,
     registry: &'a mut VariableRegistry,
-    waiting: BTreeMap<&'a Label, Vec<EbpfDomain>>,
+    waiting: BTreeMap<&'a Label, Meeting<'a>>,
     reach: Reach<'a>,
     steps: usize,
 }
@@ -47,9 +47,9 @@ pub fn follow(request: &Request, context: &DomainContext) -> Result<(), Finding>
         }
     }
     let (entry, order) = (Label::entry(), Wto::new(context.program.cfg()));
-    let waiting = BTreeMap::from([(&entry, vec![start])]);
-    let reach = Reach::default();
+    let (waiting, reach) = Default::default();
     let mut walk = Walk { request, context, registry, waiting, reach, steps: 0 };
+    walk.step(&entry, start)?;
     order.iter().try_for_each(|part| walk.visit(part))?;
     assert!(walk.waiting.is_empty(), "a state was left waiting");
     walk.reach.check(context.program)
@@ -59,8 +59,8 @@ impl<'a> Walk<'a> {
     fn visit(&mut self, part: &'a CycleOrLabel) -> Result<(), Finding> {
         match part {
             CycleOrLabel::Label(label) => {
-                let states = self.waiting.remove(label).unwrap_or_default();
-                states.into_iter().try_for_each(|state| self.step(label, state))
+                let mut states = self.waiting.remove(label).unwrap_or_default().into_states();
+                states.try_for_each(|state| self.step(label, state))
             }
             CycleOrLabel::Cycle(cycle) => self.repeat(cycle),
         }
@@ -118,7 +118,7 @@ impl<'a> Walk<'a> {
 
     /// Takes all that waits at a loop's head as one state, unless `last` already covers it.
     fn arrival(&mut self, cycle: &WtoCycle, last: &EbpfDomain) -> Option<EbpfDomain> {
-        let states = self.waiting.remove(cycle.head())?.into_iter();
+        let states = self.waiting.remove(cycle.head())?.into_states();
         let merged = states.reduce(|all, state| all.join(&state, self.registry))?;
         (!merged.is_included_in(last, self.registry)).then_some(merged)
     }
@@ -160,40 +160,18 @@ impl<'a> Walk<'a> {
             match program.instruction_at(child) {
                 // Applied before merging, a loop's test lets out only the rounds that do leave.
                 Instruction::Assume(_) => self.step(child, state)?,
-                _ => self.wait(child, state),
+                _ => self.wait(label, child, state),
             }
         }
         Ok(())
     }
 
-    fn wait(&mut self, label: &'a Label, state: EbpfDomain) {
-        let room = if self.steps < ALL_STEPS { PATHS } else { 1 };
-        let meeting = self.context.program.cfg().in_degree(label) > 1;
-        let (states, registry) = (self.waiting.entry(label).or_default(), &mut *self.registry);
-        if meeting && states.iter().any(|other| state.is_included_in(other, registry)) {
-            return;
+    fn wait(&mut self, from: &'a Label, at: &'a Label, state: EbpfDomain) {
+        let paths_meet = self.context.program.cfg().in_degree(at) > 1;
+        let meeting = self.waiting.entry(at).or_default();
+        if !(paths_meet && meeting.covers(&state, self.registry)) {
+            meeting.add(from, state);
+            meeting.shrink(if self.steps < ALL_STEPS { PATHS } else { 1 }, self.registry);
         }
-        if states.len() < room {
-            return states.push(state);
-        }
-        // Of equals, the latest: the first exits of a loop are the likeliest to be special.
-        let nearest = states.iter_mut().rev().min_by_key(|other| distance(&state, other, registry));
-        nearest.expect("there is room for one").join_assign(&state, registry);
     }
-}
-
-/// How much a merge would lose: registers that differ in type, then those that differ in range.
-fn distance(a: &EbpfDomain, b: &EbpfDomain, registry: &mut VariableRegistry) -> (usize, usize) {
-    let (a, b) = (&a.state, &b.state);
-    let (mut types, mut ranges) = (0, 0);
-    for reg in (0..10).map(|v| Reg { v }) {
-        types += usize::from(a.types.get_type(&reg, registry) != b.types.get_type(&reg, registry));
-        let parts = reg_pack(&reg, registry);
-        let differs = |variable: &&_| {
-            a.values.eval_interval_var(**variable, registry)
-                != b.values.eval_interval_var(**variable, registry)
-        };
-        ranges += [parts.uvalue, parts.packet_offset].iter().filter(differs).count();
-    }
-    (types, ranges)
 }

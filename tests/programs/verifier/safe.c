@@ -14,20 +14,26 @@ int signed_choice = 7;
 SEC("xdp") int countdown(struct xdp_md *ctx)
 {
     int ticks = 0;
-    LOOP for (int i = 0; i < 6; i++) ticks += bpf_ktime_get_ns() != 0;
+#pragma nounroll
+    for (int i = 0; i < 6; i++)
+        ticks += bpf_ktime_get_ns() != 0;
     return ticks;
 }
 
 /* The counter and the offset move by different steps. */
 SEC("xdp") int stride(struct xdp_md *ctx)
 {
-    LOOP for (int i = 0; i < 20; i++) squares[i] = i * i;
+#pragma nounroll
+    for (int i = 0; i < 20; i++)
+        squares[i] = i * i;
     return squares[19];
 }
 
 SEC("xdp") int backwards(struct xdp_md *ctx)
 {
-    LOOP for (int i = 299; i >= 0; i -= 3) table[i] = i;
+#pragma nounroll
+    for (int i = 299; i >= 0; i -= 3)
+        table[i] = i;
     return table[2] + table[299];
 }
 
@@ -36,7 +42,9 @@ SEC("xdp") int walk(struct xdp_md *ctx)
 {
     PACKET;
     __u32 sum = 0;
-    LOOP for (int i = 0; i < 40 && at + 4 <= end; i++, at += 4) sum += *at;
+#pragma nounroll
+    for (int i = 0; i < 40 && at + 4 <= end; i++, at += 4)
+        sum += *at;
     return sum;
 }
 
@@ -45,7 +53,9 @@ SEC("xdp") int whole_packet(struct xdp_md *ctx)
 {
     PACKET;
     __u32 sum = 0;
-    LOOP for (; at + 4 <= end; at += 4) sum += at[3];
+#pragma nounroll
+    for (; at + 4 <= end; at += 4)
+        sum += at[3];
     return sum;
 }
 
@@ -54,21 +64,29 @@ SEC("xdp") int options(struct xdp_md *ctx)
 {
     PACKET;
     int count = 0;
-    LOOP for (; count < 10 && at + 2 <= end; count++) at += at[1] + 2;
+#pragma nounroll
+    for (; count < 10 && at + 2 <= end; count++)
+        at += at[1] + 2;
     return count;
 }
 
 SEC("xdp") int nested(struct xdp_md *ctx)
 {
-    LOOP for (int row = 0; row < 12; row++) LOOP for (int column = 0; column < 10; column++)
-        grid[row][column] = row * column;
+#pragma nounroll
+    for (int row = 0; row < 12; row++)
+#pragma nounroll
+        for (int column = 0; column < 10; column++)
+            grid[row][column] = row * column;
     return grid[11][9];
 }
 
 SEC("xdp") int triangle(struct xdp_md *ctx)
 {
-    LOOP for (int row = 0; row < 10; row++) LOOP for (int column = 0; column <= row; column++)
-        grid[row][column] = row + column;
+#pragma nounroll
+    for (int row = 0; row < 10; row++)
+#pragma nounroll
+        for (int column = 0; column <= row; column++)
+            grid[row][column] = row + column;
     return grid[9][9];
 }
 
@@ -77,16 +95,24 @@ SEC("xdp") int two_loops(struct xdp_md *ctx)
 {
     volatile __u32 local[16];
     __u32 sum = 0;
-    LOOP for (int i = 0; i < 16; i++) local[i] = 3 * i;
-    LOOP for (int i = 0; i < 16; i++) sum += local[i];
+#pragma nounroll
+    for (int i = 0; i < 16; i++)
+        local[i] = 3 * i;
+#pragma nounroll
+    for (int i = 0; i < 16; i++)
+        sum += local[i];
     return sum;
 }
 
 /* The first loop is too long to follow, and the second needs following. */
 SEC("xdp") int long_then_short(struct xdp_md *ctx)
 {
-    LOOP for (int i = 0; i < 20000; i++) * (volatile __u32 *)&chosen += 1;
-    LOOP for (int i = 0; i < 20; i++) squares[i] = chosen + i;
+#pragma nounroll
+    for (int i = 0; i < 20000; i++)
+        *(volatile __u32 *)&chosen += 1;
+#pragma nounroll
+    for (int i = 0; i < 20; i++)
+        squares[i] = chosen + i;
     return squares[19];
 }
 
@@ -94,8 +120,11 @@ SEC("xdp") int long_then_short(struct xdp_md *ctx)
 SEC("xdp") int unbounded_outer(struct xdp_md *ctx)
 {
     __u32 rounds = chosen;
-    LOOP for (__u32 round = 0; round < rounds; round++) LOOP for (int i = 0; i < 20; i++)
-        squares[i] += i;
+#pragma nounroll
+    for (__u32 round = 0; round < rounds; round++)
+#pragma nounroll
+        for (int i = 0; i < 20; i++)
+            squares[i] += i;
     return squares[19];
 }
 
@@ -103,7 +132,9 @@ SEC("xdp") int unbounded_outer(struct xdp_md *ctx)
 SEC("xdp") int clamped(struct xdp_md *ctx)
 {
     int count = signed_choice < 20 ? signed_choice : 20;
-    LOOP for (int i = 0; i < count; i++) squares[i] = i * i;
+#pragma nounroll
+    for (int i = 0; i < count; i++)
+        squares[i] = i * i;
     return squares[6] + squares[7];
 }
 
@@ -114,7 +145,9 @@ static __noinline void store(__u32 *place, __u32 value)
 
 SEC("xdp") int calls_in_loop(struct xdp_md *ctx)
 {
-    LOOP for (int i = 0; i < 20; i++) store(&squares[i], i);
+#pragma nounroll
+    for (int i = 0; i < 20; i++)
+        store(&squares[i], i);
     return squares[18];
 }
 

@@ -3,7 +3,6 @@
 
 #include <unibpf/bpf.h>
 
-#define LOOP _Pragma("nounroll")
 #define PACKET __u8 *at = (__u8 *)(long)ctx->data, *end = (__u8 *)(long)ctx->data_end
 /* Keeps clang from reasoning about a value. */
 #define HIDE(value) asm volatile("" : "+r"(value))
