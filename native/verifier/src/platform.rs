@@ -13,7 +13,7 @@ use prevail::spec::type_descriptors::{
     EbpfMapDescriptor, EbpfMapType, EbpfMapValueType, EbpfProgramType, ProgramInfo,
 };
 
-use crate::request::{Argument, Context, Helper, Request, Return};
+use crate::request::{Argument, Context, Helper, Request, Returns};
 
 pub struct Platform<'a> {
     request: &'a Request,
@@ -73,11 +73,11 @@ fn prototype(helper: &Helper) -> HelperPrototype {
     HelperPrototype {
         name: "this helper",
         return_type: match helper.returns {
-            Return::Integer => EbpfReturnType::Integer,
-            Return::ValueOrNull => EbpfReturnType::PtrToMapValueOrNull,
-            Return::IntegerOrNoReturn => EbpfReturnType::IntegerOrNoReturnIfSucceed,
-            Return::Unsupported => EbpfReturnType::Unsupported,
-            Return::RecordOrNull => EbpfReturnType::PtrToAllocMemOrNull,
+            Returns::Integer => EbpfReturnType::Integer,
+            Returns::ValueOrNull => EbpfReturnType::PtrToMapValueOrNull,
+            Returns::IntegerOrNoReturn => EbpfReturnType::IntegerOrNoReturnIfSucceed,
+            Returns::Unsupported => EbpfReturnType::Unsupported,
+            Returns::RecordOrNull => EbpfReturnType::PtrToAllocMemOrNull,
         },
         argument_type: std::array::from_fn(|i| match helper.arguments.get(i) {
             None | Some(Argument::Ignored) => To::DontCare,

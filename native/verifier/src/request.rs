@@ -38,7 +38,7 @@ pub struct Context {
 pub struct Helper {
     pub id: i32,
     pub arguments: Vec<Argument>,
-    pub returns: Return,
+    pub returns: Returns,
     pub moves_packet: bool,
     pub changes_map: bool,
     /// Bit N admits map type N. Zero admits all.
@@ -68,7 +68,7 @@ pub enum Argument {
 
 #[derive(Deserialize, Clone, Copy)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Return {
+pub enum Returns {
     Integer,
     ValueOrNull,
     IntegerOrNoReturn,
