@@ -149,6 +149,33 @@ def test_pointer_that_starts_before_its_value(local, with_maps):
         assert extension.run(DATA).value == 1
 
 
+def test_pointer_to_the_stack_or_to_a_map_moves_in_a_loop(local, with_maps):
+    program = with_maps("""
+        __u64 fallback[2] = {3, 4}, sum = 0, *value = bpf_map_lookup_elem(&empty, &one);
+        value = value ?: fallback;
+        #pragma nounroll
+        for (int i = 0; i < 2; i++, value++) {
+            HIDE(value);
+            sum += *value;
+        }
+        return sum;
+    """)
+    with local.load(program) as extension:
+        assert extension.run(DATA).value == 7
+
+
+def test_flag_set_by_a_bounds_check_after_many_branches(local, assembly):
+    """More paths reach the check than the second pass keeps apart."""
+    branches = "".join(f"call 7; if r0 == 0 goto +1; r6 += {1 << bit};" for bit in range(5))
+    program = assembly(f"""
+        r7 = *(u64 *)(r1 + 0); r8 = *(u64 *)(r1 + 8); r6 = 0; {branches}
+        r2 = r7; r2 += 10; r0 = 0; if r2 > r8 goto +1; r0 = 1
+        if r0 == 0 goto +1; r0 = *(u8 *)(r7 + 9); exit
+    """)
+    with local.load(program) as extension:
+        assert extension.run(DATA).value == 9
+
+
 def test_nested_loops_whose_widening_changes_nothing(assembly):
     program = assembly("""
         r0 = 6; r3 = 19; r5 = 0

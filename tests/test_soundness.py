@@ -152,6 +152,11 @@ IN_C = {
         "return bpf_ringbuf_query(map, 0);",
         "must be a map",
     ),
+    "past the shorter of a map's value and the stack": (
+        "__u64 local[4] = {}, *value = bpf_map_lookup_elem(&empty, &one) ?: local;"
+        "HIDE(value); value += 2; HIDE(value); return *value;",
+        "past the end of a map's value",
+    ),
     "store that may miss a spilled pointer": (
         "__u64 slot = (__u64)&one, *place = bpf_map_lookup_elem(&pairs, &one);"
         "if (!place) return 0; if (zero) place = &slot; HIDE(place);"

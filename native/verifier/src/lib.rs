@@ -1,7 +1,7 @@
 //! A C interface to PREVAIL. `verifier.h` declares it.
 
 mod analysis;
-mod halves;
+mod cases;
 mod limits;
 mod meeting;
 mod paths;

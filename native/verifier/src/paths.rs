@@ -16,7 +16,7 @@ use prevail::crab::var_registry::VariableRegistry;
 use prevail::fwd_analyzer::{extrapolate, thresholds};
 use prevail::ir::syntax::Instruction;
 
-use crate::halves;
+use crate::cases;
 use crate::meeting::Meeting;
 use crate::reach::Reach;
 use crate::request::{Finding, Request};
@@ -129,7 +129,7 @@ impl<'a> Walk<'a> {
     }
 
     fn step(&mut self, label: &'a Label, state: EbpfDomain) -> Result<(), Finding> {
-        let cases = halves::cases(state, label, self.context, self.registry);
+        let cases = cases::split(state, label, self.context, self.registry);
         cases.into_iter().try_for_each(|case| self.execute(label, case))
     }
 

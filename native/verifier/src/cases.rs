@@ -1,5 +1,4 @@
-//! Makes 32-bit tests informative. PREVAIL has one range for all 64 bits of a register, so it
-//! learns nothing from such a test if the upper half is unknown, or the sign of the lower half is.
+//! Splits a state into cases, before an instruction about which PREVAIL would learn too little.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +6,7 @@ use prevail::cfg::label::Label;
 use prevail::crab::ebpf_domain::{DomainContext, EbpfDomain};
 use prevail::crab::ebpf_transformer::ebpf_domain_transform;
 use prevail::crab::interval::Interval;
-use prevail::crab::type_encoding::T_NUM;
+use prevail::crab::type_encoding::{T_NUM, TypeSet};
 use prevail::crab::type_to_number::reg_pack;
 use prevail::crab::var_registry::VariableRegistry;
 use prevail::ir::program::Program;
@@ -15,30 +14,64 @@ use prevail::ir::syntax::{
     Assume, Bin, BinOp, Condition, ConditionOp, Imm, Instruction, Jmp, Mem, Reg, Value,
 };
 
-/// Returns states that together stand for `state` at `label`, and are easier to reason about.
-pub fn cases(
+/// Returns states that together stand for `state` at `label`.
+pub fn split(
     state: EbpfDomain,
     label: &Label,
     context: &DomainContext,
     registry: &mut VariableRegistry,
 ) -> Vec<EbpfDomain> {
-    use ConditionOp::{GT, LE, SGE, SGT, SLE, SLT};
-    let (operands, signed) = match context.program.instruction_at(label) {
-        Instruction::Jmp(Jmp { cond: Some(test @ Condition { is64: false, .. }), .. }) => {
-            ([Some(test.left), register(&test.right)], matches!(test.op, SGE | SGT | SLE | SLT))
+    use ConditionOp::{SGE, SGT, SLE, SLT};
+    match context.program.instruction_at(label) {
+        Instruction::Bin(Bin { op: BinOp::ADD | BinOp::SUB, dst, is64: true, .. }) => {
+            by_type(state, dst, registry)
         }
         Instruction::Bin(Bin { op: BinOp::MOV, is64: false, v, .. }) => {
-            ([register(v), None], false)
+            by_half(state, [register(v), None], false, label, context, registry)
         }
-        _ => return vec![state],
+        Instruction::Jmp(Jmp { cond: Some(test @ Condition { is64: false, .. }), .. }) => {
+            let operands = [Some(test.left), register(&test.right)];
+            let signed = matches!(test.op, SGE | SGT | SLE | SLT);
+            by_half(state, operands, signed, label, context, registry)
+        }
+        _ => vec![state],
+    }
+}
+
+/// Arithmetic loses the offset of a pointer that may point to either of two kinds of memory.
+fn by_type(state: EbpfDomain, reg: &Reg, registry: &mut VariableRegistry) -> Vec<EbpfDomain> {
+    let kinds = state.state.enumerate_types(reg, registry);
+    if kinds.len() < 2 {
+        return vec![state];
+    }
+    let variable = registry.type_reg(reg.v.into());
+    let case = |kind| {
+        let mut case = state.clone();
+        case.state.types.restrict_to(variable, TypeSet::singleton(kind));
+        case
     };
+    kinds.into_iter().map(case).collect()
+}
+
+/// There is one range for all 64 bits of a register. A 32-bit test does not narrow it while the
+/// upper half is unknown, nor a signed one while the sign of the lower half is.
+fn by_half(
+    state: EbpfDomain,
+    operands: [Option<Reg>; 2],
+    signed: bool,
+    label: &Label,
+    context: &DomainContext,
+    registry: &mut VariableRegistry,
+) -> Vec<EbpfDomain> {
+    use ConditionOp::{GT, LE};
     let mut cases = vec![state];
     for reg in operands.into_iter().flatten() {
-        if cases[0].state.types.get_type(&reg, registry) != Some(T_NUM) {
+        let Some(EbpfDomain { state: known, .. }) = cases.first() else { break };
+        if known.types.get_type(&reg, registry) != Some(T_NUM) {
             continue;
         }
         let bits = reg_pack(&reg, registry).uvalue;
-        let range = cases[0].state.values.eval_interval_var(bits, registry);
+        let range = known.values.eval_interval_var(bits, registry);
         let mut narrow = range.is_included_in(&Interval::unsigned_int(32));
         if !narrow && !upper_half_is_used(reg, label, context.program) {
             let clear =
