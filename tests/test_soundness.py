@@ -1,4 +1,4 @@
-"""What PREVAIL alone would accept is denied, or does no harm when it runs."""
+"""Each unsafe program that PREVAIL or our second pass might accept is denied, or does no harm."""
 
 from pathlib import Path
 
