@@ -106,6 +106,10 @@ IN_C = {
         "return a != b ? *(volatile int *)8 : 0;",
         "compares one map with another",
     ),
+    "one of two maps has the wrong type": (
+        "void *map = zero ? (void *)&queue : &ring; HIDE(map); return bpf_ringbuf_query(map, 0);",
+        "cannot be used on a map of type queue",
+    ),
     "unchecked record": (
         "bpf_ringbuf_submit(bpf_ringbuf_reserve(&ring, 16, 0), 0); return 0;",
         "pointer that may be null",

@@ -73,6 +73,7 @@ def explain(
         "inside-record": "it hands a helper a pointer into a ring-buffer record, not its start",
         "read-only-map": "it changes a map that is read-only to programs",
         "signed-pointers": "it compares pointers as signed 32-bit numbers",
+        "mixed-maps": "it may hand a helper one of several maps that differ in type",
         "compared-maps": "it compares one map with another",
         "failure": f"the verifier failed on it: {message[:200]}",
     }.get(kind)

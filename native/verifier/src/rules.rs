@@ -83,10 +83,17 @@ impl Before<'_> {
                 let at_start = self.range(parts.alloc_mem_offset) == Interval::from_i64(0);
                 (!at_start).then_some("inside-record")
             }
-            ArgSingleKind::MapFd if request.changes_map(call.func) => {
-                let (first, last) = self.state.get_map_fd_range(&argument.reg, self.registry)?;
-                let read_only = |number| self.context.platform.is_map_read_only(number);
-                (first..=last).any(read_only).then_some("read-only-map")
+            ArgSingleKind::MapFd => {
+                let (context, map) = (self.context, &argument.reg);
+                // PREVAIL checks a map's type only if it knows just one.
+                let numbers = self.state.get_map_fd_range(map, self.registry);
+                let (Some((first, last)), Some(_)) =
+                    (numbers, self.state.get_map_type(map, context, self.registry))
+                else {
+                    return Some("mixed-maps");
+                };
+                let read_only = (first..=last).any(|each| context.platform.is_map_read_only(each));
+                (read_only && request.changes_map(call.func)).then_some("read-only-map")
             }
             _ => None,
         }
