@@ -176,6 +176,21 @@ def test_flag_set_by_a_bounds_check_after_many_branches(local, assembly):
         assert extension.run(DATA).value == 9
 
 
+def test_pointers_among_the_values_to_print(local, with_maps):
+    program = with_maps('char word[] = "four"; return bpf_printk("%d %d %d %s", 1, 2, 3, word);')
+    with local.load(program) as extension:
+        extension.run(DATA)
+        assert [event.text for event in local.events()] == ["1 2 3 four"]
+
+
+def test_difference_of_pointers_needs_no_bounds(local, assembly):
+    program = assembly("""
+        r2 = *(u64 *)(r1 + 0); r0 = *(u64 *)(r1 + 8); r0 += 1000000; r0 -= r2; exit
+    """)
+    with local.load(program) as extension:
+        assert extension.run(DATA).value == 1000128
+
+
 def test_nested_loops_whose_widening_changes_nothing(assembly):
     program = assembly("""
         r0 = 6; r3 = 19; r5 = 0

@@ -110,6 +110,10 @@ IN_C = {
         "void *map = zero ? (void *)&queue : &ring; HIDE(map); return bpf_ringbuf_query(map, 0);",
         "cannot be used on a map of type queue",
     ),
+    "values to print that overhang the stack": (
+        '__u64 values[1] = {}; return bpf_trace_vprintk("%d", 3, values, 64);',
+        "outside its stack frame",
+    ),
     "unchecked record": (
         "bpf_ringbuf_submit(bpf_ringbuf_reserve(&ring, 16, 0), 0); return 0;",
         "pointer that may be null",

@@ -47,6 +47,7 @@ def _ask(program: Program, checks: Checks, log: bool) -> Any:
                 "arguments": [argument.name for argument in helper.arguments],
                 "returns": helper.returns.name,
                 "moves_packet": "moves-packet" in helper.traits,
+                "formats": "formats" in helper.traits,
                 "changes_map": helper.name in _CHANGE_MAPS,
                 "map_types": helper.map_types,
             }

@@ -16,7 +16,7 @@ use crate::paths;
 use crate::platform::Platform;
 use crate::reach::Reach;
 use crate::request::{Finding, Request, Verdict};
-use crate::rules::Before;
+use crate::rules::{self, Before};
 
 /// While the second pass runs, `verdict` holds the finding of the first.
 pub fn analyse(request: &Request, code: &[u8], verdict: &mut Verdict) -> Result<(), Finding> {
@@ -34,9 +34,10 @@ pub fn analyse(request: &Request, code: &[u8], verdict: &mut Verdict) -> Result<
             other => Finding::new("unsafe", other, None),
         },
     )?;
-    let program =
+    let mut program =
         Program::from_sequence(&sequence, &mut platform.info.clone(), &platform, &options)
             .map_err(|error| Finding::new("unsafe", error, None))?;
+    rules::allow_pointers_to_print(&mut program, request);
 
     let context = DomainContext::new(&platform.info, &program, &options, &platform);
     match fixpoint(request, &context, &mut verdict.log) {

@@ -22,6 +22,10 @@ impl Request {
     pub fn changes_map(&self, helper: i32) -> bool {
         self.helpers.iter().any(|each| each.id == helper && each.changes_map)
     }
+
+    pub fn formats(&self, helper: i32) -> bool {
+        self.helpers.iter().any(|each| each.id == helper && each.formats)
+    }
 }
 
 /// The program type. An absent offset is -1.
@@ -41,6 +45,7 @@ pub struct Helper {
     pub returns: Returns,
     pub moves_packet: bool,
     pub changes_map: bool,
+    pub formats: bool,
     /// Bit N admits map type N. Zero admits all.
     pub map_types: u64,
 }

@@ -1,18 +1,34 @@
-//! What is checked at each instruction, beyond PREVAIL's own assertions.
+//! What is checked at each instruction, where that differs from PREVAIL's own assertions.
 
 use prevail::arith::number::Number;
 use prevail::arith::variable::Variable;
+use prevail::cfg::label::Label;
 use prevail::crab::ebpf_domain::{DomainContext, EbpfDomain};
 use prevail::crab::interval::Interval;
 use prevail::crab::type_encoding::{T_ALLOC_MEM, T_MAP, T_PACKET, T_SHARED, TypeEncoding};
 use prevail::crab::type_to_number::reg_pack;
 use prevail::crab::var_registry::VariableRegistry;
+use prevail::ir::program::Program;
 use prevail::ir::syntax::{
-    ArgPair, ArgSingle, ArgSingleKind, Bin, BinOp, Call, Condition, ConditionOp, Instruction, Jmp,
-    Reg, Value,
+    AccessType, ArgPair, ArgSingle, ArgSingleKind, Assertion, Bin, BinOp, Call, Condition,
+    ConditionOp, Instruction, Jmp, Reg, ValidAccess, Value,
 };
 
 use crate::request::Request;
+
+/// The array of values that a helper formats may hold pointers, for `%s`. Only its bounds count.
+pub fn allow_pointers_to_print(program: &mut Program, request: &Request) {
+    let formats = |(_, instruction): &(&Label, &Instruction)| matches!(instruction, Instruction::Call(call) if request.formats(call.func));
+    let calls: Vec<_> =
+        program.instructions().iter().filter(formats).map(|(at, _)| at.clone()).collect();
+    for call in &calls {
+        for assertion in program.assertions.get_mut(call).into_iter().flatten() {
+            if let Assertion::ValidAccess(values @ ValidAccess { or_null: true, .. }) = assertion {
+                values.access_type = AccessType::Compare;
+            }
+        }
+    }
+}
 
 /// What is known just before an instruction.
 pub struct Before<'a> {
