@@ -1,4 +1,4 @@
-"""What PREVAIL alone would accept is denied, or does no harm when it runs."""
+"""Each unsafe program that PREVAIL or our second pass might accept is denied, or does no harm."""
 
 from pathlib import Path
 
@@ -106,6 +106,14 @@ IN_C = {
         "return a != b ? *(volatile int *)8 : 0;",
         "compares one map with another",
     ),
+    "one of two maps has the wrong type": (
+        "void *map = zero ? (void *)&queue : &ring; HIDE(map); return bpf_ringbuf_query(map, 0);",
+        "cannot be used on a map of type queue",
+    ),
+    "values to print that overhang the stack": (
+        '__u64 values[1] = {}; return bpf_trace_vprintk("%d", 3, values, 64);',
+        "outside its stack frame",
+    ),
     "unchecked record": (
         "bpf_ringbuf_submit(bpf_ringbuf_reserve(&ring, 16, 0), 0); return 0;",
         "pointer that may be null",
@@ -151,6 +159,11 @@ IN_C = {
         "void *map = &ring; bpf_xdp_load_bytes(ctx, 0, &map, (one & 7) + 1);"
         "return bpf_ringbuf_query(map, 0);",
         "must be a map",
+    ),
+    "past the shorter of a map's value and the stack": (
+        "__u64 local[4] = {}, *value = bpf_map_lookup_elem(&empty, &one) ?: local;"
+        "HIDE(value); value += 2; HIDE(value); return *value;",
+        "past the end of a map's value",
     ),
     "store that may miss a spilled pointer": (
         "__u64 slot = (__u64)&one, *place = bpf_map_lookup_elem(&pairs, &one);"
@@ -262,7 +275,8 @@ def test_denial_names_the_real_flaw_and_not_the_loop_before_it(with_maps):
     denied = denial(
         with_maps("""
             static volatile __u32 squares[20];
-            LOOP for (int i = 0; i < 20; i++)
+            #pragma nounroll
+            for (int i = 0; i < 20; i++)
                 squares[i] = i * i;
             return *(__u8 *)(long)ctx->data;
         """)

@@ -16,7 +16,7 @@ _CHANGE_MAPS = {f"bpf_map_{action}_elem" for action in ("update", "delete", "pus
 
 
 class Prevail:
-    name = "PREVAIL 0.2.6"
+    name = "PREVAIL 0.2.6, UniBPF revision 1"
 
     def verify(self, program: Program, checks: Checks) -> Verdict:
         start = time.perf_counter()
@@ -47,6 +47,7 @@ def _ask(program: Program, checks: Checks, log: bool) -> Any:
                 "arguments": [argument.name for argument in helper.arguments],
                 "returns": helper.returns.name,
                 "moves_packet": "moves-packet" in helper.traits,
+                "formats": "formats" in helper.traits,
                 "changes_map": helper.name in _CHANGE_MAPS,
                 "map_types": helper.map_types,
             }

@@ -20,10 +20,11 @@ _REASONS = {
     "Possible null access": "it may {access} through a null pointer; check the pointer first",
     "read-only data": "it writes to read-only data",
     "context pointer field": "it overwrites a pointer in its context",
-    r"at most r\d+\.shared_region_size": "it may {access} past the end of a map's value or a global",
-    r"at most r\d+\.alloc_mem_size": "it may {access} past the end of a ring-buffer record",
+    "shared_region_size": "it may {access} past the end of a map's value or a global",
+    "alloc_mem_size": "it may {access} past the end of a ring-buffer record",
     "stack_size": "it may {access} outside its stack frame",
-    r"at most 98303": "it compares a pointer that may lie far past the data; bound its offset first",
+    # The longest packet, plus `pointer_slack` in native/verifier/src/platform.rs.
+    "at most 98303": "it compares a pointer that may lie far past the data; bound its offset first",
     r"Upper bound must be at most (\d+)": "it may {access} past the {0} bytes of its context",
     "Lower bound must be at least 0": "it may {access} before the start of a value or its context",
     "Stack content is not numeric|non-numerical value": (
@@ -34,8 +35,8 @@ _REASONS = {
     "Only numbers can be stored": "it stores a pointer where others can read it",
     "Only numbers can be added": "it adds two pointers",
     "Only numbers can be used as divisors": "it divides by a pointer",
-    "Cannot subtract pointers": "it compares or subtracts pointers that may lie in different objects",
-    "Only pointers can be dereferenced|FDs cannot": "{register} is used as a pointer, and is not one",
+    "Cannot subtract": "it compares or subtracts pointers that may lie in different objects",
+    "Only pointers can|FDs cannot": "{register} is used as a pointer, and is not one",
     "Invalid size": "{register} is a size that may be zero or negative",
     "Nonzero context offset": "{register} must be the context itself, not a pointer into it",
     "null pointer|Non-null number": "{register} must be a pointer, or null with a size of zero",
@@ -72,6 +73,7 @@ def explain(
         "inside-record": "it hands a helper a pointer into a ring-buffer record, not its start",
         "read-only-map": "it changes a map that is read-only to programs",
         "signed-pointers": "it compares pointers as signed 32-bit numbers",
+        "mixed-maps": "it may hand a helper one of several maps that differ in type",
         "compared-maps": "it compares one map with another",
         "failure": f"the verifier failed on it: {message[:200]}",
     }.get(kind)

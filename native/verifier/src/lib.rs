@@ -1,8 +1,9 @@
 //! A C interface to PREVAIL. `verifier.h` declares it.
 
 mod analysis;
-mod halves;
+mod cases;
 mod limits;
+mod meeting;
 mod paths;
 mod platform;
 mod reach;

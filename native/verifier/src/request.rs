@@ -22,6 +22,10 @@ impl Request {
     pub fn changes_map(&self, helper: i32) -> bool {
         self.helpers.iter().any(|each| each.id == helper && each.changes_map)
     }
+
+    pub fn formats(&self, helper: i32) -> bool {
+        self.helpers.iter().any(|each| each.id == helper && each.formats)
+    }
 }
 
 /// The program type. An absent offset is -1.
@@ -38,9 +42,10 @@ pub struct Context {
 pub struct Helper {
     pub id: i32,
     pub arguments: Vec<Argument>,
-    pub returns: Return,
+    pub returns: Returns,
     pub moves_packet: bool,
     pub changes_map: bool,
+    pub formats: bool,
     /// Bit N admits map type N. Zero admits all.
     pub map_types: u64,
 }
@@ -68,7 +73,7 @@ pub enum Argument {
 
 #[derive(Deserialize, Clone, Copy)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Return {
+pub enum Returns {
     Integer,
     ValueOrNull,
     IntegerOrNoReturn,
