@@ -1,0 +1,27 @@
+"""What the host must know to boot a Unikraft image."""
+
+from __future__ import annotations
+
+import re
+
+# Unikraft boots through Multiboot and finds its devices on PCI. A network card's boot ROM would
+# only slow the firmware down, and is not always installed.
+MACHINE: list[str] = ["-machine", "pc,hpet=off", "-global", "virtio-net-pci.romfile="]
+
+# QEMU's user network: the guest's address, the gateway and the name server.
+_NETWORK = "netdev.ip=10.0.2.15/24:10.0.2.2:10.0.2.3"
+_SEPARATOR = re.compile(r"(?<!\S)--(?!\S)")
+_SETTING = re.compile(r"(?<!\S)unibpf\.\S*")
+
+
+def command_line(settings: str, extra: str, network: bool) -> str:
+    """Unikraft reads `library parameters -- application arguments`.
+
+    As there, an `extra` with no `--` is all arguments, apart from any `unibpf.` settings. Its
+    parameters come last, so they can override the network's.
+    """
+    if not _SEPARATOR.search(extra):
+        extra = " ".join([*_SETTING.findall(extra), "--", _SETTING.sub("", extra).strip()])
+    # With no word before it, Unikraft would hand the `--` to the application.
+    first = [settings, _NETWORK if network else ""]
+    return " ".join([*(filter(None, first) if any(first) else ["unibpf"]), extra]).strip()
