@@ -1,0 +1,8 @@
+/* What each part of the port does once, before the runtime starts. */
+#pragma once
+
+void clock_start(void);
+void threads_start(void);
+void image_start(void);
+/* The words of the kernel command line that start with "unibpf.". NULL if they are too long. */
+const char *command_line_settings(void);

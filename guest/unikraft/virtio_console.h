@@ -1,0 +1,9 @@
+/* The first port of the first virtio console. Unikraft has no driver for it. */
+#pragma once
+
+#include "text.h"
+
+bool virtio_console_is_present(void);
+/* Sleeps until there is input, which stays valid until the next call. */
+struct ub_span virtio_console_read(void);
+void virtio_console_write(const char *text, size_t size);
