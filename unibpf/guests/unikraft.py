@@ -22,6 +22,6 @@ def command_line(settings: str, extra: str, network: bool) -> str:
     """
     if not _SEPARATOR.search(extra):
         extra = " ".join([*_SETTING.findall(extra), "--", _SETTING.sub("", extra).strip()])
+    parameters = f"{settings} {_NETWORK if network else ''}".strip()
     # With no word before it, Unikraft would hand the `--` to the application.
-    first = [settings, _NETWORK if network else ""]
-    return " ".join([*(filter(None, first) if any(first) else ["unibpf"]), extra]).strip()
+    return f"{parameters or 'unibpf'} {extra}".strip()
