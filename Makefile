@@ -4,8 +4,9 @@ PYTHON ?= python3
 export PYTHON
 BIN := .venv/bin
 # Folders are listed too, so that a removed file also leads to a rebuild.
-NATIVE := CMakeLists.txt $(shell find cmake guest native unibpf/include -not -path '*/target*')
-C_FILES := $(shell find guest native programs experiments tests unibpf/include \
+NATIVE := CMakeLists.txt $(shell find cmake guest native unibpf/include -not -path '*/target*') \
+	experiments/native/CMakeLists.txt tests/guest/CMakeLists.txt
+C_FILES := $(shell find guest native programs experiments tests unibpf \
 	-name '*.[ch]' -o -name '*.cpp')
 BUILD = $(firstword $(wildcard build/cp*))
 CRATE := --manifest-path native/verifier/Cargo.toml
@@ -30,7 +31,7 @@ lint: dev
 	@echo clang-format-19 --dry-run
 	@clang-format-19 --dry-run --Werror $(C_FILES)
 	@echo clang-tidy-19
-	@find guest native -name '*.c' -o -name '*.cpp' | grep -v /inline.c \
+	@find guest native -name '*.c' -o -name '*.cpp' | grep -v -e /inline.c -e /unikraft/ \
 		| xargs -P $(shell nproc) -n 4 clang-tidy-19 --quiet -p $(BUILD) \
 			--extra-arg=-fno-caret-diagnostics
 	cargo fmt --check $(CRATE)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import support
+from unibpf import pytest_plugin
 from unibpf.guests.extension import ENGINES
 
 pytest_plugins = ["pytester"]
@@ -18,6 +20,15 @@ __uint(max_entries, entries); } name SEC(".maps")
 #define MAIN SEC("executable") __u64 entry(struct executable_md *ctx)
 char LICENSE[] SEC("license") = "GPL";
 """
+
+
+def pytest_addoption(parser):
+    for name in ("image", "command-line", "initrd"):
+        parser.addoption(f"--{name}", dest=f"unibpf_{name.replace('-', '_')}", default="")
+
+
+def pytest_configure(config):
+    support.MACHINE |= pytest_plugin.machine(config)
 
 
 @pytest.fixture(scope="session", autouse=True)

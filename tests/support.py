@@ -8,8 +8,12 @@ from pathlib import Path
 
 import unibpf
 from unibpf import _native
+from unibpf.guests import qemu
+from unibpf.guests.machine import Machine
+from unibpf.guests.settings import Settings
 from unibpf.tools import CLANG, HEADERS
 
+MACHINE = {}  # what --image and its kin have chosen
 HASH = "programs/hash.c"
 WORDS = "programs/count_words.c"
 HELLO = 0x63F0BFACF2C00F6B  # FNV-1a of b"Hello"
@@ -33,6 +37,16 @@ class Gullible:
 
     def verify(self, program, checks):
         return unibpf.Verdict(program.name, len(program.instructions), 0, 0, None, lambda: "")
+
+
+def boot(**options):
+    """The image that is under test."""
+    return unibpf.boot(**MACHINE | options)
+
+
+def start_vm():
+    """The same, with its console left free."""
+    return qemu.Vm(Machine(**MACHINE), Settings())
 
 
 def cli(*words, stdin="", **options):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import unibpf
+from tests.support import boot
 from tests.assembler import as_source, assemble
 from unibpf.guests.extension import ENGINES
 
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.skipif(not FOLDER, reason="UNIBPF_CONFORMANCE is not se
 
 @pytest.fixture(scope="module")
 def guests():
-    with unibpf.local(allow_unverified=True) as here, unibpf.boot(allow_unverified=True) as vm:
+    with unibpf.local(allow_unverified=True) as here, boot(allow_unverified=True) as vm:
         yield here, vm
 
 

@@ -6,6 +6,7 @@ import re
 import pytest
 
 import unibpf
+from tests.support import boot
 from tests.assembler import ARITHMETIC, JUMPS, SIZES, as_source, assemble
 from unibpf.guests.extension import ENGINES
 
@@ -103,7 +104,7 @@ class Generator:
 
 @pytest.fixture(scope="module")
 def guests():
-    with unibpf.local(allow_unverified=True) as here, unibpf.boot(allow_unverified=True) as vm:
+    with unibpf.local(allow_unverified=True) as here, boot(allow_unverified=True) as vm:
         yield here, vm
 
 

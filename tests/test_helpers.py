@@ -4,6 +4,7 @@ from errno import EAGAIN, EINVAL
 import pytest
 
 import unibpf
+from tests.support import boot
 from tests.support import as_signed
 
 
@@ -98,7 +99,7 @@ def test_the_real_clock_moves_on(guest, load):
         guest.clock = 0
 
 
-@pytest.mark.parametrize("start", [unibpf.local, unibpf.boot])
+@pytest.mark.parametrize("start", [unibpf.local, boot])
 def test_random_numbers_repeat_only_with_a_seed(start, c):
     def numbers(**settings):
         with start(**settings) as guest:

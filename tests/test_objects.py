@@ -124,7 +124,7 @@ def test_the_result_is_unsigned(here, engine, c):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("MAIN { return bpf_get_current_pid_tgid(); }", r"bpf_get_current_pid_tgid \(helper 14\)"),
+        ("MAIN { return bpf_get_current_uid_gid(); }", r"bpf_get_current_uid_gid \(helper 15\)"),
         (
             "MAIN { return bpf_xdp_get_buff_len((void *)ctx); }",
             "executable cannot call bpf_xdp_get",
@@ -136,7 +136,7 @@ def test_the_result_is_unsigned(here, engine, c):
             "map m has type devmap",
         ),
         ('char *volatile p = "x"; MAIN { return *p; }', "R_BPF_64_ABS64"),
-        ('SEC("kprobe/x") int f() { return 0; }', "kprobe/x is not .* executable, bpffilter, xdp"),
+        ('SEC("kprobe/x") int f() { return 0; }', "kprobe/x is not .* executable, bpffilter, xdp, tracer"),
         ("MAIN { return ((long (*)(void))ctx->data_meta)(); }", "callx"),
         ("static int f() { return 1; } MAIN { return (long)f; }", "address of a function"),
     ],

@@ -14,6 +14,20 @@ import pytest
 import unibpf
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("unibpf").addoption
+    add("--unibpf-image", metavar="PATH", help="boot this image, not the built-in guest")
+    add("--unibpf-command-line", metavar="TEXT", default="", help="for that image")
+    add("--unibpf-initrd", metavar="PATH", help="for that image")
+
+
+def machine(config: pytest.Config) -> dict[str, Any]:
+    """What the options say of a VM, as keywords for `unibpf.boot`."""
+    chosen = {name: config.getoption(f"unibpf_{name}") for name in ("image", "initrd")}
+    paths = {name: config.invocation_params.dir / path for name, path in chosen.items() if path}
+    return {**paths, "command_line": config.getoption("unibpf_command_line")}
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "unibpf(**settings): settings for this test's guest")
 
@@ -34,8 +48,8 @@ def unibpf_local(request: pytest.FixtureRequest) -> Iterator[unibpf.Guest]:
 
 @pytest.fixture
 def unibpf_vm(request: pytest.FixtureRequest) -> Iterator[unibpf.Guest]:
-    """The built-in guest in QEMU."""
-    with unibpf.boot(**_settings(request)) as guest:
+    """A guest in QEMU."""
+    with unibpf.boot(**machine(request.config) | _settings(request)) as guest:
         yield guest
 
 

@@ -90,6 +90,11 @@ extern "C" void unibpf_port_console_write(void *console, const char *text, size_
     static_cast<std::string *>(console)->append(text, size);
 }
 
+// Python's other threads already run: the console is called without the interpreter's lock.
+extern "C" void unibpf_port_yield(void)
+{
+}
+
 // Python has no function to probe, so nothing is ever patched.
 extern "C" unibpf_image unibpf_port_image(void)
 {

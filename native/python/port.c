@@ -65,11 +65,6 @@ void **unibpf_port_thread_slot(void)
     return &slot;
 }
 
-/* Python's other threads already run: the console is called without the interpreter's lock. */
-void unibpf_port_yield(void)
-{
-}
-
 uint64_t unibpf_port_thread_id(void)
 {
     return gettid();

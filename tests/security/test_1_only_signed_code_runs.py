@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import unibpf
+from tests.support import boot
 from tests.support import HASH, HELLO, WORDS, compile_object, sections_of, send_bundle, signed
 from unibpf import Error, Key, Spec
 
@@ -22,7 +23,7 @@ def test_a_guest_with_no_key_loads_nothing(vm):
 
 def test_a_guest_trusts_each_key_that_it_was_booted_with():
     keys = [Key(), Key()]
-    with unibpf.boot(keys=keys) as guest:
+    with boot(keys=keys) as guest:
         for key in keys:
             assert guest.load(unibpf.sign(HASH, key=key)).run(b"Hello").value == HELLO
 
@@ -43,7 +44,7 @@ def test_an_unverified_bundle_needs_the_policy(vm):
 
 @pytest.mark.parametrize("policy", ["allow_unverified", "lab"])
 def test_a_relaxed_guest_still_wants_a_signature(policy):
-    with unibpf.boot(**{policy: True}) as guest:
+    with boot(**{policy: True}) as guest:
         assert guest.load(HASH, verify=False).run(b"Hello").value == HELLO
         with pytest.raises(Error, match="does not trust"):
             guest.load(unibpf.sign(HASH, verify=False, key=Key()))
@@ -76,7 +77,7 @@ def test_a_bundle_for_another_abi():
     key = Key()
     sections = bytearray(sections_of(unibpf.sign(HASH, key=key)))
     sections[8] = 99  # the first field of the claims
-    with unibpf.boot(key=key) as guest, pytest.raises(Error, match="made for ABI 99"):
+    with boot(key=key) as guest, pytest.raises(Error, match="made for ABI 99"):
         send_bundle(guest, signed(bytes(sections), key))
 
 

@@ -3,6 +3,7 @@ import random
 import pytest
 
 import unibpf
+from tests.support import boot
 from tests.support import HASH, WORDS, sections_of, send_bundle, signed
 from unibpf import Error, Key
 from unibpf.toolchain.prevail import Prevail
@@ -29,7 +30,7 @@ def test_a_file_that_changes_after_it_was_read(vm, engine, tmp_path):
 def test_nothing_past_the_header_is_parsed_before_the_signature_holds():
     key = Key()
     junk = signed(b"\xff" * 64, key)
-    with unibpf.boot(key=key) as guest:
+    with boot(key=key) as guest:
         with pytest.raises(Error, match="signature is wrong"):
             send_bundle(guest, junk[:-1] + bytes([junk[-1] ^ 1]))
         with pytest.raises(Error, match="a section runs past the end"):
@@ -58,7 +59,7 @@ def test_a_damaged_bundle_from_a_trusted_signer_does_not_stop_the_guest():
     key, chance, refused = Key(), random.Random(1), 0
     good = sections_of(unibpf.sign(WORDS, key=key))
     before_notes = good.index(b'{"file"')
-    with unibpf.boot(key=key) as guest:
+    with boot(key=key) as guest:
         for _ in range(300):
             damaged = bytearray(good)
             damaged[chance.randrange(before_notes)] = chance.choice([0, 1, 0x7F, 0xFF])

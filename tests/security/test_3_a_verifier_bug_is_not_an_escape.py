@@ -7,6 +7,7 @@ import pytest
 from pexpect.socket_pexpect import SocketSpawn
 
 import unibpf
+from tests.support import boot
 from tests.support import HASH, HELLO, Gullible
 from unibpf import Fault
 from unibpf.guests.extension import ENGINES
@@ -125,7 +126,7 @@ def test_helpers_and_maps_withstand_hostile_arguments_and_corruption(guest, load
 
 def test_no_page_of_a_vm_is_writable_and_executable(tmp_path):
     path = tmp_path / "monitor"
-    with unibpf.boot(qemu_args=["-monitor", f"unix:{path},server=on,wait=off"]) as guest:
+    with boot(qemu_args=["-monitor", f"unix:{path},server=on,wait=off"]) as guest:
         for engine in ENGINES:
             guest.load(HASH, engine=engine).run()
         with socket.socket(socket.AF_UNIX) as connection:

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 import unibpf
+from tests.support import boot, start_vm
 from tests.support import HASH, WORDS
 from unibpf import Error
 
@@ -15,7 +16,7 @@ LARGE = "MAP(table, ARRAY, ENTRIES, __u32, __u64); MAIN { return 0; }"
 
 
 def test_a_failed_load_leaves_all_as_it_was(c):
-    with unibpf.boot(memory=32) as guest:
+    with boot(memory=32) as guest:
         old = guest.load(WORDS)
         old.run(b"kept")
         failures = {
@@ -32,7 +33,7 @@ def test_a_failed_load_leaves_all_as_it_was(c):
 
 def test_loads_that_fail_or_end_give_their_memory_back(c, engine):
     two = c("MAP(other, ARRAY, 1000000, __u32, __u64);" + LARGE)
-    with unibpf.boot(memory=32) as guest:
+    with boot(memory=32) as guest:
         for _ in range(12):
             with pytest.raises(Error, match="out of memory"):
                 guest.load(two, engine=engine, cflags=["-DENTRIES=3500000"])
@@ -47,7 +48,7 @@ def test_half_a_bundle_changes_nothing(vm):
 
 
 def test_the_host_says_when_it_does_not_know():
-    with unibpf.boot(timeout=1) as guest:
+    with boot(timeout=1) as guest:
         ext = guest.load(WORDS)
         os.kill(guest.pid, signal.SIGSTOP)
         with pytest.raises(Error, match="whether ext-run took effect is not known"):

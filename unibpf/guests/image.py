@@ -32,7 +32,7 @@ class Image:
             raise Error(f"{path} is not an image: it is not an ELF file")
         with elf.reading(str(path)):
             self.elf: Any = ELFFile(io.BytesIO(data))
-            table = self.elf.get_section_by_name(".symtab")
+            table: Any = self.elf.get_section_by_name(".symtab")
             if not table or self.elf.elfclass != 64:
                 raise Error(f"{path} has no 64-bit symbols; give the image before it was stripped")
             symbols = elf.symbols(table.data(), table.stringtable.data())
@@ -68,7 +68,7 @@ class Image:
 
     def find(self, patterns: Iterable[str]) -> dict[int, str]:
         """The address and name of each function that can be probed, for names or for `fs_*`."""
-        found = {}
+        found: dict[int, str] = {}
         for pattern in patterns:
             names = [pattern] if pattern in self._functions else self._matching(pattern)
             usable = {at: n for n in names for at in self._functions[n] if at in self._positions}

@@ -72,9 +72,9 @@ class _Linker:
         return [replace(program, maps=maps) for program in programs]
 
     def _type_of(self, function: Function) -> ProgramType | None:
-        """As in libbpf, a section may go on after the type's name: xdp/ingress, xdp.frags."""
+        """As in libbpf, a section may go on after the type's name: xdp/ingress, xdp.frags, xdp1."""
         name = function.section.name
-        fitting = [t for t in self.spec.program_types if re.match(f"{t}($|[/._-])", name)]
+        fitting = [t for t in self.spec.program_types if re.match(f"{t}($|[/._0-9-])", name)]
         return self.spec.program_types[max(fitting, key=len)] if fitting else None
 
     def _flaw(self, declared: Declaration) -> str | None:

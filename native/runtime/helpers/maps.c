@@ -74,8 +74,9 @@ UB_HELPER(push_elem, reference, value, flags, _4, _5)
 static int take(struct ub_run *run, uint64_t reference, uint32_t value, bool remove)
 {
     const struct ub_map *map = use(run, reference, WITHOUT_KEYS);
-    if (!map)
-        return -UB_EINVAL;
+    int error = remove || !map ? check_writable(map) : 0;
+    if (error)
+        return error;
     ub_charge_bytes(run, map->layout.value_size);
     return map->type->operations->take(map, ub_at(run->box, value), remove);
 }
