@@ -49,8 +49,7 @@ static __paddr_t physical(uintptr_t address)
 static bool is_ram(__paddr_t address)
 {
     enum {
-        RAM = UKPLAT_MEMRT_FREE | UKPLAT_MEMRT_KERNEL | UKPLAT_MEMRT_INITRD | UKPLAT_MEMRT_CMDLINE |
-              UKPLAT_MEMRT_STACK
+        RAM = UKPLAT_MEMRT_FREE | UKPLAT_MEMRT_KERNEL | UKPLAT_MEMRT_INITRD | UKPLAT_MEMRT_STACK
     };
     for (uint32_t i = 0; i < regions->count; i++) {
         const struct ukplat_memregion_desc *region = &regions->mrds[i];
