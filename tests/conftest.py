@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests import support
+import unibpf
+from tests import exercise, support
 from unibpf import pytest_plugin
 from unibpf.guests.extension import ENGINES
 
@@ -95,3 +96,22 @@ def asm(write):
         return write(head + text.replace(";", "\n") + "\n", ".s")
 
     return asm
+
+
+@pytest.fixture(params=["vm", "linux"])
+def app(request):
+    """Fails the test if the application has noticed anything."""
+    with exercise.running(request.param) as running:
+        yield running
+
+
+@pytest.fixture
+def vm_app():
+    with exercise.running("vm") as running:
+        yield running
+
+
+@pytest.fixture
+def httpd():
+    with unibpf.boot(app="httpd") as guest:
+        yield guest

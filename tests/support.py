@@ -4,6 +4,8 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import unibpf
@@ -97,3 +99,19 @@ def is_running(pid):
 
 def as_signed(value):
     return value - (value >> 63 << 64)
+
+
+def fetch(guest, path="/index.html"):
+    """The status of one HTTP request to the guest."""
+    with closing(HTTPConnection("127.0.0.1", guest.ports[80], timeout=20)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        response.read()
+        return response.status
+
+
+def read_memory(guest, address, size):
+    """What a privileged program finds there, or the error number."""
+    with guest.load("tests/programs/peek.c") as peek:
+        peek.globals["address"], peek.globals["size"] = address, size
+        return as_signed(peek.run().value) or peek.globals["found"][:size]

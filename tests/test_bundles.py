@@ -36,7 +36,9 @@ def test_the_layout_of_version_1(asm):
         return struct.pack("<II", kind, len(body)) + body + bytes(-len(body) % 8)
 
     code = bytes.fromhex("b70000002a000000 9500000000000000")
-    notes = b'{"file":"f","section":"executable","programs":[{"name":"answer","lines":[]}],"maps":[]}'
+    notes = (
+        b'{"file":"f","section":"executable","programs":[{"name":"answer","lines":[]}],"maps":[]}'
+    )
     body = section(1, struct.pack("<IIQQ64s", 1, 1, 0, 0, b"by hand"))
     body += section(2, b"1,executable:0,18,0,8,10")
     body += section(5, struct.pack("64s", b"answer") + code) + section(2**30 + 1, notes)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import unibpf
-from tests.support import boot
 from tests.assembler import as_source, assemble
+from tests.support import boot
 from unibpf.guests.extension import ENGINES
 
 FOLDER = os.environ.get("UNIBPF_CONFORMANCE")

@@ -11,8 +11,7 @@ import pytest
 from pexpect.socket_pexpect import SocketSpawn
 
 import unibpf
-from tests.support import start_vm
-from tests.support import HASH, HELLO, WORDS
+from tests.support import HASH, HELLO, WORDS, start_vm
 from unibpf import Error, _native
 
 

@@ -38,7 +38,9 @@ def save_programs(page):
             yield f"{name[1]}.c", name[1]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "\nSEC(" in p.read_text()], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "\nSEC(" in p.read_text()], ids=lambda p: p.name
+)
 def test_programs_are_safe(page):
     verdicts = [unibpf.verify(*program) for program in save_programs(page)]
     assert verdicts

@@ -6,8 +6,8 @@ import re
 import pytest
 
 import unibpf
-from tests.support import boot
 from tests.assembler import ARITHMETIC, JUMPS, SIZES, as_source, assemble
+from tests.support import boot
 from unibpf.guests.extension import ENGINES
 
 EDGES = [0, 1, 2, 31, 32, 33, 63, 64, 0x7F, 0x80, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**32]

@@ -4,8 +4,7 @@ from errno import EAGAIN, EINVAL
 import pytest
 
 import unibpf
-from tests.support import boot
-from tests.support import as_signed
+from tests.support import as_signed, boot
 
 
 @pytest.fixture

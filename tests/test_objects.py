@@ -136,7 +136,10 @@ def test_the_result_is_unsigned(here, engine, c):
             "map m has type devmap",
         ),
         ('char *volatile p = "x"; MAIN { return *p; }', "R_BPF_64_ABS64"),
-        ('SEC("kprobe/x") int f() { return 0; }', "kprobe/x is not .* executable, bpffilter, xdp, tracer"),
+        (
+            'SEC("kprobe/x") int f() { return 0; }',
+            "kprobe/x is not .* executable, bpffilter, xdp, tracer",
+        ),
         ("MAIN { return ((long (*)(void))ctx->data_meta)(); }", "callx"),
         ("static int f() { return 1; } MAIN { return (long)f; }", "address of a function"),
     ],

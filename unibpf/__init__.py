@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from unibpf.errors import Denied as Denied
     from unibpf.errors import Error as Error
     from unibpf.errors import Fault as Fault
+    from unibpf.errors import MissingFunction as MissingFunction
     from unibpf.errors import MissingKey as MissingKey
     from unibpf.guests.events import Event as Event
     from unibpf.guests.extension import Extension as Extension
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from unibpf.guests.maps import Queue as Queue
     from unibpf.guests.remote import boot as boot
     from unibpf.guests.remote import connect as connect
+    from unibpf.guests.targets import Hook as Hook
     from unibpf.offline import sign as sign
     from unibpf.offline import verify as verify
     from unibpf.toolchain.bundle import Bundle as Bundle
@@ -52,8 +54,6 @@ if TYPE_CHECKING:
     from unibpf.toolchain.spec import Spec as Spec
     from unibpf.toolchain.verifier import Verdict as Verdict
     from unibpf.toolchain.verifier import Verifier as Verifier
-    from unibpf.errors import MissingFunction as MissingFunction
-    from unibpf.guests.targets import Hook as Hook
     from unibpf.tracing.trace import Trace as Trace
 else:
     __all__ = sorted(name for names in _HOMES.values() for name in names)

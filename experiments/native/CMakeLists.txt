@@ -5,7 +5,7 @@ target_compile_options(linux_carrier PRIVATE -mgeneral-regs-only PUBLIC -fno-pic
 target_include_directories(linux_carrier PUBLIC . ${PROJECT_SOURCE_DIR}/native/python)
 target_link_libraries(linux_carrier PUBLIC runtime_bare plain_string)
 # A symbol that is bound on first use would be bound by code that uses vector registers.
-target_link_options(linux_carrier INTERFACE -fuse-ld=lld -no-pie LINKER:--build-id,-z,now
+target_link_options(linux_carrier INTERFACE -fuse-ld=lld -no-pie LINKER:--gc-sections,--build-id,-z,now
                     ${CMAKE_CURRENT_SOURCE_DIR}/build_note.ld)
 
 add_library(plain_string STATIC EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/guest/builtin/string.c)

@@ -26,7 +26,9 @@ def serving(program: Path, settings: Settings) -> Iterator[unibpf.Guest]:
         listener.bind(f"{folder}/console")
         listener.listen()
         with (
-            subprocess.Popen([program, settings.command_line()], stdin=listener.fileno()) as process,
+            subprocess.Popen(
+                [program, settings.command_line()], stdin=listener.fileno()
+            ) as process,
             unibpf.connect(f"{folder}/console", image=program) as guest,
         ):
             guest.pid = process.pid

@@ -22,10 +22,12 @@ struct unibpf_image unibpf_port_image(void)
 {
     enum { NOTE_HEADER = 16 };
     extern const uint8_t build_note[], build_note_end[];
-    extern const uintptr_t __start___patchable_function_entries[], __stop___patchable_function_entries[];
+    extern const uintptr_t __start___patchable_function_entries[],
+        __stop___patchable_function_entries[];
     const uintptr_t *sites = __start___patchable_function_entries;
-    return (struct unibpf_image){build_note + NOTE_HEADER, build_note_end - build_note - NOTE_HEADER,
-                                 sites, __stop___patchable_function_entries - sites};
+    return (struct unibpf_image){build_note + NOTE_HEADER,
+                                 build_note_end - build_note - NOTE_HEADER, sites,
+                                 __stop___patchable_function_entries - sites};
 }
 
 /* No signal is handled in the middle of a system call. */

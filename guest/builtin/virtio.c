@@ -88,8 +88,10 @@ void virtq_offer(struct virtq *queue, uint16_t descriptor, const void *buffer, u
 void virtq_offer_pair(struct virtq *queue, const void *request, uint32_t request_size, void *reply,
                       uint32_t reply_size)
 {
-    queue->descriptors[0] = (struct virtq_descriptor){(uintptr_t)request, request_size, DESCRIPTOR_CHAINED, 1};
-    queue->descriptors[1] = (struct virtq_descriptor){(uintptr_t)reply, reply_size, DESCRIPTOR_WRITABLE};
+    queue->descriptors[0] =
+        (struct virtq_descriptor){(uintptr_t)request, request_size, DESCRIPTOR_CHAINED, 1};
+    queue->descriptors[1] =
+        (struct virtq_descriptor){(uintptr_t)reply, reply_size, DESCRIPTOR_WRITABLE};
     publish(queue, 0);
 }
 

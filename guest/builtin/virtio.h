@@ -55,7 +55,7 @@ struct virtio_input {
     struct virtq queue;
     uint8_t *buffers;
     uint32_t size;
-    uint16_t lent;   /* the buffer that is being read, or VIRTQ_SIZE */
+    uint16_t lent; /* the buffer that is being read, or VIRTQ_SIZE */
     bool refilled; /* since the device was last told */
 };
 

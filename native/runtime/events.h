@@ -3,7 +3,13 @@
 
 #include "bundle.h"
 
-enum ub_event_kind { UB_EVENT_PRINTK, UB_EVENT_RINGBUF, UB_EVENT_PERF, UB_EVENT_FAULT, UB_EVENT_NOTIFY };
+enum ub_event_kind {
+    UB_EVENT_PRINTK,
+    UB_EVENT_RINGBUF,
+    UB_EVENT_PERF,
+    UB_EVENT_FAULT,
+    UB_EVENT_NOTIFY
+};
 
 struct ub_event {
     uint32_t kind;

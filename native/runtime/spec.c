@@ -3,7 +3,8 @@
 #include "maps/map.h"
 
 static const struct ub_helper *const helper_lists[] = {
-    ub_map_helpers, ub_system_helpers, ub_printk_helpers, ub_output_helpers, ub_packet_helpers, ub_store_helpers, ub_tracing_helpers, ub_application_helpers};
+    ub_map_helpers,    ub_system_helpers, ub_printk_helpers,  ub_output_helpers,
+    ub_packet_helpers, ub_store_helpers,  ub_tracing_helpers, ub_application_helpers};
 
 /* Runs what follows with `helper` at each. */
 #define FOR_EACH_HELPER()                                                                          \
@@ -106,7 +107,8 @@ const struct ub_program_type *ub_spec_find_type(struct ub_span wording)
     return NULL;
 }
 
-const struct ub_helper *ub_spec_find_helper(struct ub_span wording, const struct ub_program_type *type, bool lab)
+const struct ub_helper *ub_spec_find_helper(struct ub_span wording,
+                                            const struct ub_program_type *type, bool lab)
 {
     FOR_EACH_HELPER () {
         char buffer[512];

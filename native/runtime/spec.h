@@ -66,10 +66,10 @@ struct ub_helper {
     ub_helper_function *function;
     enum ub_argument arguments[5];
     enum ub_return returns;
-    uint32_t only; /* the one program type that may call it, if any */
-    uint32_t map_types;           /* bit N admits map type N; 0 admits all */
-    const char *trait;            /* what the grammar cannot say; see docs/console.md */
-    bool privileged; /* it reveals the guest's memory or addresses */
+    uint32_t only;      /* the one program type that may call it, if any */
+    uint32_t map_types; /* bit N admits map type N; 0 admits all */
+    const char *trait;  /* what the grammar cannot say; see docs/console.md */
+    bool privileged;    /* it reveals the guest's memory or addresses */
     bool fills_store;
 };
 

@@ -91,7 +91,7 @@ TRACED long abandoned(long depth)
 {
     if (!depth)
         leap();
-    return opaque(abandoned(depth - 1));
+    return depth < 0 ? 0 : opaque(abandoned(depth - 1));
 }
 
 __attribute__((noinline)) static void jump_out(long depth)

@@ -3,8 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import unibpf
-from tests.support import boot
-from tests.support import HASH, HELLO, WORDS, compile_object, sections_of, send_bundle, signed
+from tests.support import HASH, HELLO, WORDS, boot, compile_object, sections_of, send_bundle, signed
 from unibpf import Error, Key, Spec
 
 pytestmark = pytest.mark.security

@@ -3,8 +3,7 @@ import random
 import pytest
 
 import unibpf
-from tests.support import boot
-from tests.support import HASH, WORDS, sections_of, send_bundle, signed
+from tests.support import HASH, WORDS, boot, sections_of, send_bundle, signed
 from unibpf import Error, Key
 from unibpf.toolchain.prevail import Prevail
 

@@ -7,8 +7,7 @@ import pytest
 from pexpect.socket_pexpect import SocketSpawn
 
 import unibpf
-from tests.support import boot
-from tests.support import HASH, HELLO, Gullible
+from tests.support import HASH, HELLO, Gullible, boot
 from unibpf import Fault
 from unibpf.guests.extension import ENGINES
 

@@ -6,8 +6,7 @@ import threading
 import pytest
 
 import unibpf
-from tests.support import boot, start_vm
-from tests.support import HASH, WORDS
+from tests.support import HASH, WORDS, boot, start_vm
 from unibpf import Error
 
 pytestmark = pytest.mark.security

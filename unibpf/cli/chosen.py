@@ -77,5 +77,3 @@ def spec(arguments: Namespace) -> Spec:
         return resolve_spec(getattr(arguments, "spec", None))
     with unibpf.connect(arguments.socket) as running:
         return running.spec
-
-

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import getpass
 import json
 import os
 import shutil
 import signal
-import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -17,12 +15,9 @@ import unibpf
 from unibpf import _native, files, tools
 from unibpf.cli import chosen, kind_of, values
 from unibpf.errors import Denied, Error
-from unibpf.guests.guest import Guest
-from unibpf.guests.settings import Keywords, Settings
-from unibpf.offline import resolve_spec
+from unibpf.guests.settings import Settings
 from unibpf.plain import plain
 from unibpf.toolchain import build, keys
-from unibpf.toolchain.spec import Spec
 from unibpf.toolchain.verifier import Verdict
 
 

@@ -76,5 +76,10 @@ def watch(arguments: Namespace) -> None:
         guest = held.enter_context(chosen.guest(arguments))
         trace = Trace(guest, *arguments.functions, slower_than=slower_than, **options)
         held.enter_context(trace)
-        print(*chosen.describe_ports(guest.ports), "Tracing. Ctrl-C ends it.", sep="\n", file=sys.stderr)
+        print(
+            *chosen.describe_ports(guest.ports),
+            "Tracing. Ctrl-C ends it.",
+            sep="\n",
+            file=sys.stderr,
+        )
         _follow(trace, seconds, arguments)

@@ -34,7 +34,9 @@ def _parse_spec(reply: bytes) -> Spec:
 class Guest:
     """Made by `boot`, `connect` or `local`. It is safe to use from several threads."""
 
-    def __init__(self, console: Console, place: str, key: KeyLike | None, image: Path | None = None) -> None:
+    def __init__(
+        self, console: Console, place: str, key: KeyLike | None, image: Path | None = None
+    ) -> None:
         self._console = console
         self._targets = Targets(console, image)
         self.place = place
@@ -111,7 +113,9 @@ class Guest:
                 command = f"ext-load {engine} {len(data)} {offset}"
                 reply = self._console.request(command, data[offset : offset + _native.PIECE])
             (number,) = numbers(reply, 1, "ext-load")
-            extension = Extension(self._console, self._targets, number, engine, bundle.type, bundle.name, bundle)
+            extension = Extension(
+                self._console, self._targets, number, engine, bundle.type, bundle.name, bundle
+            )
             self._known[number] = extension
             if any(each.type in SENDS_EVENTS for each in bundle.maps):
                 self._map_names[number] = [each.name for each in bundle.maps]

@@ -36,7 +36,9 @@ class Image:
             if not table or self.elf.elfclass != 64:
                 raise Error(f"{path} has no 64-bit symbols; give the image before it was stripped")
             symbols = elf.symbols(table.data(), table.stringtable.data())
-            self.symbols = {each.name: each.offset for each in symbols if each.name and each.section}
+            self.symbols = {
+                each.name: each.offset for each in symbols if each.name and each.section
+            }
             """The address of each. A global symbol hides a static one."""
             self._functions: dict[str, list[int]] = defaultdict(list)
             for each in symbols:

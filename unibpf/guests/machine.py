@@ -141,4 +141,6 @@ class Machine:
             raise Error("app= chooses an application of the built-in guest, not of this image")
         from unibpf.guests import unikraft
 
-        return unikraft.MACHINE, unikraft.command_line(settings, self.command_line, bool(self.ports))
+        return unikraft.MACHINE, unikraft.command_line(
+            settings, self.command_line, bool(self.ports)
+        )

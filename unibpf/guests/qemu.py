@@ -12,8 +12,6 @@ import subprocess
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from unibpf.errors import Error

@@ -6,7 +6,6 @@ import fcntl
 import os
 import socket
 import weakref
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Unpack
@@ -21,7 +20,6 @@ from unibpf.guests.console import Console
 from unibpf.guests.guest import Guest
 from unibpf.guests.settings import Keywords, Settings
 from unibpf.toolchain.keys import KeyLike
-from unibpf.tools import BUILT
 
 TIMEOUT = 10
 _HOW = {"kvm": " with KVM", "tcg": ", emulated"}

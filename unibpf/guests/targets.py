@@ -122,7 +122,9 @@ class Targets:
                         "To probe a function, a program needs the type tracer"
                     )
                 if hooks[name].type != kind:
-                    raise Error(f"hook {name} takes the program type {hooks[name].type}, not {kind}")
+                    raise Error(
+                        f"hook {name} takes the program type {hooks[name].type}, not {kind}"
+                    )
                 if on and (holder := hooks[name].extension) not in (None, extension):
                     raise Error(f"hook {name} already has extension {holder}; detach that first")
             for name in names:

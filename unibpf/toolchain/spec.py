@@ -144,9 +144,10 @@ class Spec:
         return hash(frozenset(self._lines.items()))
 
     def __repr__(self) -> str:
+        helpers = len({helper.id for helper in self.helpers})
         return (
             f"<Spec {self.architecture}: program types {', '.join(self.program_types)}; "
-            f"{len({helper.id for helper in self.helpers})} helpers; {len(self.map_types)} map types>"
+            f"{helpers} helpers; {len(self.map_types)} map types>"
         )
 
 

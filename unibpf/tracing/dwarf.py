@@ -17,7 +17,9 @@ _ALIASES.add("DW_TAG_atomic_type")
 _KINDS = {
     **dict.fromkeys(["pointer_type", "reference_type", "rvalue_reference_type"], "pointer"),
     **dict.fromkeys(["structure_type", "union_type", "class_type"], "struct"),
-    **{"array_type": "array", "base_type": "integer", "enumeration_type": "integer"},
+    "array_type": "array",
+    "base_type": "integer",
+    "enumeration_type": "integer",
 }
 _FLOATS, _SIGNED, _CHARS = (3, 4), (5, 6), (6, 8)  # values of DW_AT_encoding
 _NOT_AS_DECLARED = 3  # DW_CC_nocall: the optimiser has changed the arguments
@@ -149,7 +151,11 @@ class DebugInfo:
 
     def prototype(self, address: int, name: str) -> Prototype | None:
         """Only the unit that holds this address is read, for a large image has thousands."""
-        unit = self._ranges.cu_offset_at_addr(address) if self._ranges and self._ranges.entries else None
+        unit = (
+            self._ranges.cu_offset_at_addr(address)
+            if self._ranges and self._ranges.entries
+            else None
+        )
         if unit is None:
             return None
         if unit not in self._functions:

@@ -48,7 +48,9 @@ class Expression:
         kind = self._dereference(text) if operator == "->" else self.type
         if not kind or kind.kind != "struct":
             hint = "; use ->" if kind and kind.kind == "pointer" and operator == "." else ""
-            raise Error(f"{text}{operator}{name} needs a struct, and has {kind or 'a number'}{hint}")
+            raise Error(
+                f"{text}{operator}{name} needs a struct, and has {kind or 'a number'}{hint}"
+            )
         if name not in kind.members:
             raise Error(f"{kind} has no field {name}; it has: {', '.join(kind.members) or 'none'}")
         bit_offset, self.bits, self.type = kind.members[name]
@@ -77,10 +79,14 @@ class Expression:
         """The fields of `struct plan` in probe.c."""
         offsets, sizes = zip(*self.loads, *[(0, 0)] * (MAX_STEPS - len(self.loads)), strict=True)
         return {
-            **{"argument": self.register, "steps": len(self.loads)},
-            **{"offsets": offsets, "sizes": sizes},
-            **{"shift": self.shift, "mask": (1 << (self.bits or 64)) - 1},
-            **{"text_offset": self.offset or 0, "text_size": self._text_size},
+            "argument": self.register,
+            "steps": len(self.loads),
+            "offsets": offsets,
+            "sizes": sizes,
+            "shift": self.shift,
+            "mask": (1 << (self.bits or 64)) - 1,
+            "text_offset": self.offset or 0,
+            "text_size": self._text_size,
         }
 
     def decode(self, data: bytes) -> int | str:

@@ -78,8 +78,8 @@ static __always_inline void read_key(struct tracer_md *ctx, const struct plan *p
     __u32 size = plan->text_size;
     if (!size)
         *(__u64 *)current.key.value = value >> (plan->shift & 63) & plan->mask;
-    else if (size > KEY_SIZE ||
-             bpf_probe_read_kernel_str(current.key.value, size, (void *)value + plan->text_offset) < 0)
+    else if (size > KEY_SIZE || bpf_probe_read_kernel_str(current.key.value, size,
+                                                          (void *)value + plan->text_offset) < 0)
         return;
     current.key.readable = 1;
 }

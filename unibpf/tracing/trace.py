@@ -80,7 +80,9 @@ class Trace:
             "LOG_SIZE": 4 << 20 if log else 4096,
         }
         settings = {
-            **{"awaits_return": self._returns, "groups_calls": bool(by), "logs_calls": bool(log)},
+            "awaits_return": self._returns,
+            "groups_calls": bool(by),
+            "logs_calls": bool(log),
             "slower_than_ns": round((slower_than or 0) * 1e9),
         }
         flags = [f"-D{name}={size}" for name, size in sizes.items()]

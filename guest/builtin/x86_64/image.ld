@@ -38,7 +38,8 @@ SECTIONS {
     .stack (NOLOAD) : { . += 4K + 256K; } :data
     image_stack_top = .;
     image_end = .;
-    ASSERT(image_end <= 2M, "the image must fit in the first large page")
+    ASSERT(image_rodata <= 2M, "the code must fit in the first large page")
+    ASSERT(image_end <= 4M, "the image must fit in the first two large pages")
 
     /DISCARD/ : { *(.eh_frame .comment .init_array) }
 }

@@ -20,18 +20,18 @@ static void flush(void)
     __asm__ volatile("mov %0, %%cr3" : : "r"(page_root) : "memory");
 }
 
-/* Splits the first large page, to protect the image and to unmap address 0 and the stack's guard.
- */
+/* Splits two large pages, to protect the image and to unmap address 0 and the stack's guard. */
 void paging_init(void)
 {
-    static _Alignas(UNIBPF_PAGE) uint64_t table[ENTRIES];
-    for (size_t i = (uintptr_t)image_text / UNIBPF_PAGE; i < ENTRIES; i++) {
+    static _Alignas(UNIBPF_PAGE) uint64_t table[2 * ENTRIES];
+    for (size_t i = (uintptr_t)image_text / UNIBPF_PAGE; i < UB_COUNT(table); i++) {
         uintptr_t page = i * UNIBPF_PAGE;
         if (page != (uintptr_t)image_stack_guard)
             table[i] = page | PRESENT | (page >= (uintptr_t)image_rodata ? NO_EXECUTE : 0) |
                        (page >= (uintptr_t)image_data ? WRITABLE : 0);
     }
     low_directories[0] = (uintptr_t)table | PRESENT | WRITABLE;
+    low_directories[1] = (uintptr_t)&table[ENTRIES] | PRESENT | WRITABLE;
     flush();
 }
 

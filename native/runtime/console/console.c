@@ -2,7 +2,8 @@
 #include "runtime.h"
 
 static const struct ub_command *const command_lists[] = {ub_guest_commands, ub_extension_commands,
-                                                         ub_map_commands, ub_attach_commands, ub_store_commands, ub_share_commands};
+                                                         ub_map_commands,   ub_attach_commands,
+                                                         ub_store_commands, ub_share_commands};
 
 void ub_print_commands(struct ub_text *text)
 {

@@ -45,7 +45,8 @@ struct ub_command {
 };
 
 /* Each list ends with an empty row. */
-extern const struct ub_command ub_guest_commands[], ub_extension_commands[], ub_map_commands[], ub_attach_commands[], ub_store_commands[], ub_share_commands[];
+extern const struct ub_command ub_guest_commands[], ub_extension_commands[], ub_map_commands[],
+    ub_attach_commands[], ub_store_commands[], ub_share_commands[];
 
 void ub_print_commands(struct ub_text *text);
 

@@ -79,8 +79,8 @@ static bool status(struct ub_request *request)
     if (!ub_take_extension(request, &extension))
         return false;
     ub_calls_sweep(); /* a host that traces asks this often */
-    ub_print(&request->reply, "%lu %lu %lu %lu %lu\n", extension->runs, extension->faults, extension->skipped,
-             extension->dropped, extension->map_memory);
+    ub_print(&request->reply, "%lu %lu %lu %lu %lu\n", extension->runs, extension->faults,
+             extension->skipped, extension->dropped, extension->map_memory);
     ub_write(&request->reply, extension->fault, extension->fault_size);
     return true;
 }

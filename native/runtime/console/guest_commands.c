@@ -68,6 +68,11 @@ static bool events(struct ub_request *request)
 }
 
 const struct ub_command ub_guest_commands[] = {
-    {"help", "", help},       {"hello", "", hello},   {"bpf-helper-info", "", helper_info},
-    {"clock", "[NS]", clock}, {"events", "", events}, {"ext-records", "ID", records}, {0},
+    {"help", "", help},
+    {"hello", "", hello},
+    {"bpf-helper-info", "", helper_info},
+    {"clock", "[NS]", clock},
+    {"events", "", events},
+    {"ext-records", "ID", records},
+    {0},
 };

@@ -78,6 +78,10 @@ const struct ub_helper ub_printk_helpers[] = {
     {177, "bpf_trace_vprintk", trace_vprintk,
      .arguments = {UB_ARG_READABLE, UB_ARG_SIZE, UB_ARG_READABLE_OR_NULL, UB_ARG_SIZE_OR_ZERO},
      .trait = "formats"},
-    {UNIBPF_FUNC_puts, "bpf_puts", put_string, {UB_ARG_READABLE, UB_ARG_SIZE}, .trait = "reads-string"},
+    {UNIBPF_FUNC_puts,
+     "bpf_puts",
+     put_string,
+     {UB_ARG_READABLE, UB_ARG_SIZE},
+     .trait = "reads-string"},
     {0},
 };

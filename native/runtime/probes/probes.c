@@ -63,8 +63,12 @@ static void add(struct ub_extension *extension, uintptr_t site, uint32_t positio
     struct probe *probe = probes->free ? probes->free : &probes->pool[probes->count];
     probes->free = probe->next_free;
     probes->count++;
-    *probe = (struct probe){site,     .extension = extension, ub_site_function(site),
-                            ++probes->serial, .position = position,   moments};
+    *probe = (struct probe){site,
+                            .extension = extension,
+                            ub_site_function(site),
+                            ++probes->serial,
+                            .position = position,
+                            moments};
     memcpy(probe->original, other ? other->original : (const void *)site, UB_SITE_SIZE);
 
     struct probe *volatile *link = chain_of(site);
@@ -154,7 +158,10 @@ void ub_probes_list(const struct ub_extension *extension, struct ub_text *reply)
 static struct tracer_md *describe(const struct probe *probe, const uint64_t *arguments,
                                   const uintptr_t *slot)
 {
-    enum { DATA = UB_CONTEXT + offsetof(struct tracer_md, ctx), END = DATA + sizeof(struct UbpfTracerCtx) };
+    enum {
+        DATA = UB_CONTEXT + offsetof(struct tracer_md, ctx),
+        END = DATA + sizeof(struct UbpfTracerCtx)
+    };
     struct ub_run *run = &probe->extension->run;
     struct tracer_md *context = (struct tracer_md *)(run->box + UB_CONTEXT);
     run->packet = (struct ub_packet){DATA, DATA, DATA, END};

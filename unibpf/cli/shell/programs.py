@@ -1,7 +1,5 @@
 """The shell's commands for programs."""
 
-from pathlib import Path
-
 from unibpf.cli import values
 from unibpf.cli.shell.core import COMMANDS, Shell, command, exactly, say, without_keyword
 from unibpf.guests.extension import Extension
