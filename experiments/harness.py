@@ -1,11 +1,13 @@
 """What the experiments share: interleaved sampling, ratios and tables."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median, quantiles
 from time import perf_counter
 
+from unibpf import Extension
 from unibpf.guests.machine import accelerator
 
 ROOT = Path(__file__).parent.parent
@@ -35,14 +37,21 @@ def timed(work: Callable[[], object]) -> float:
     return perf_counter() - start
 
 
+@contextmanager
+def attached(probe: Extension, function: str) -> Iterator[None]:
+    probe.attach(function)
+    yield
+    probe.detach()
+
+
 def ratios(samples: Samples, over: str, under: str) -> list[float]:
     return [a / b for a, b in zip(samples[over], samples[under], strict=True)]
 
 
-def spread(figures: Sequence[float]) -> str:
+def spread(figures: Sequence[float], digits: int = 2) -> str:
     """The median, and the first and third quartile."""
     low, _, high = quantiles(figures)
-    return f"{median(figures):.2f} ({low:.2f} to {high:.2f})"
+    return f"{median(figures):.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

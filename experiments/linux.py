@@ -1,10 +1,12 @@
 """Linux's own BPF, through libbpf: a peer for benchmarks, and the tests' oracle.
 
-Programs are only ever test-run. Nothing is attached to anything.
+XDP programs are only test-run, and a uprobe is kept to one process.
 """
 
 import ctypes
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
@@ -32,6 +34,7 @@ def _libbpf() -> ctypes.CDLL:
         "next_program",
     ):
         getattr(library, f"bpf_object__{name}").restype = c_void_p
+    library.bpf_program__attach_uprobe.restype = c_void_p
     library.bpf_program__name.restype = c_char_p
     return library
 
@@ -86,7 +89,7 @@ def available() -> bool:
 
 
 class KernelProgram:
-    """One XDP program of an object, loaded into the kernel with maps of its own."""
+    """One program of an object, loaded into the kernel with maps of its own."""
 
     def __init__(self, path: Path, name: str, *others: str) -> None:
         """`others` are the programs that it may tail-call."""
@@ -99,8 +102,20 @@ class KernelProgram:
             wanted = library.bpf_program__name(each).decode() in (name, *others)
             library.bpf_program__set_autoload(each, wanted)
         _checked(library.bpf_object__load(self._object))
-        program = c_void_p(library.bpf_object__find_program_by_name(self._object, name.encode()))
-        self._descriptor = _checked(library.bpf_program__fd(program))
+        found = library.bpf_object__find_program_by_name(self._object, name.encode())
+        self._program = c_void_p(found)
+        self._descriptor = _checked(library.bpf_program__fd(self._program))
+
+    @contextmanager
+    def uprobe(self, pid: int | None, binary: Path, offset: int) -> Iterator[None]:
+        attach = _libbpf().bpf_program__attach_uprobe
+        link = c_void_p(attach(self._program, False, pid or 0, bytes(binary), c_size_t(offset)))
+        if not link:
+            raise OSError("Linux refused the uprobe")
+        try:
+            yield
+        finally:
+            _libbpf().bpf_link__destroy(link)
 
     def run(self, data: bytes) -> tuple[int, bytes]:
         out = ctypes.create_string_buffer(8192)

@@ -29,6 +29,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "security: the guarantees, and programs that must be denied")
     support.MACHINE |= pytest_plugin.machine(config)
 
 

@@ -20,7 +20,7 @@ def folder(tmp_path):
 
 def test_it_is_off_unless_asked_for(guest):
     for line in ("ls", "mount-info"):
-        with pytest.raises(unibpf.Error, match="no shared folder"):
+        with pytest.raises(unibpf.Error, match="without a shared folder"):
             guest.command(line)
 
 
@@ -33,7 +33,7 @@ def test_the_vm_lists_it(folder):
         assert guest.share.list() == ["inner", "way out"]
         assert set(guest.share.list("inner")) == {"hash.c", *many}
         for path in ("absent", "inner/hash.c", "..", "inner/../..", "way%20out"):
-            with pytest.raises(unibpf.Error, match="folder"):
+            with pytest.raises(unibpf.Error, match=r"no such folder|leaves /shared"):
                 guest.command(f"ls {path}")
 
 

@@ -94,3 +94,38 @@ def test_completion_help_and_history_at_a_terminal():
         terminal.expect_exact("Hello")
         terminal.send("\r")
         assert terminal.expect_exact(str(HELLO)) == 0
+
+
+def test_the_thesis_commands_for_tracing(tmp_path):
+    """lwIP's main loop calls sys_check_timeouts before it reads each command."""
+    (probe := tmp_path / "probe.c").write_text("""
+        #include "bpf_helpers.h"
+        __attribute__((section("tracer"), used)) int bpf_tracer(bpf_tracer_ctx_descriptor_t *d)
+        {
+            __u64 function = d->ctx.traced_function_address;
+            if (d->data_end - d->data != sizeof(struct UbpfTracerCtx) || bpf_map_get(1, 2) != 3)
+                return -1;
+            bpf_map_del(1, 2);
+            bpf_map_put(4, COUNT_KEY, function == bpf_get_ret_addr("sys_check_timeouts"));
+            bpf_map_put(5, COUNT_KEY, bpf_probe_read(function, 1));
+            bpf_notify(function);
+            return bpf_puts("once");
+        }""")
+    done = shell(
+        f"bpf_attach sys_check_timeouts {probe}",
+        "bpf_list",
+        "bpf_map_put 1 2 3",
+        *("bpf_map_get 1 2", "bpf_map_get 4 0", "bpf_map_get 5 0", "events"),
+        *("bpf_detach sys_check_timeouts", "bpf_list", "prog list", "functions fs_o*", "hooks"),
+        f"load {probe}",
+        f"bpf_attach nothing {probe}",
+        options=("--app", "httpd"),
+    )
+    *lines, symbols, refusal = done.stdout.splitlines()
+    assert lines == [
+        *("Program was attached.", "sys_check_timeouts:", f"  - {probe}"),
+        *(f"value: {2**64 - 1}", "value: 1", f"value: {0xE8}"),
+        *("notify: sys_check_timeouts", "printk: once", "fs_open", "allow_file: executable"),
+    ]
+    assert re.fullmatch(r"Load \d{3,} symbols", symbols)
+    assert (refusal, done.returncode) == ("Function not found.", 2)

@@ -98,7 +98,7 @@ def test_what_a_client_sends_stays_text(httpd):
             client.sendall(b"GET /\x1b[2J\xff HTTP/1.0\r\n\r\n")
             client.recv(1)
         shown = str(trace) + str(trace.calls()[0])
-    assert shown.count(r"/\x1b[2J") == 2
+    assert shown.count(r"/\x1b[2J") == 3
     assert "\x1b" not in shown
 
 

@@ -7,6 +7,7 @@ run. `@pytest.mark.unibpf(...)` takes other settings, as `unibpf.local` does.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import pytest
@@ -19,6 +20,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--unibpf-image", metavar="PATH", help="boot this image, not the built-in guest")
     add("--unibpf-command-line", metavar="TEXT", default="", help="for that image")
     add("--unibpf-initrd", metavar="PATH", help="for that image")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+    """Lets a conftest.py define `--image PATH`. pytest would take that path for a test's, and so
+    look for the conftest.py beside the image."""
+    values = {value for option, value in pairwise(args) if option in ("--image", "--initrd")}
+    paths = early_config.known_args_namespace.file_or_dir
+    paths[:] = [path for path in paths if path not in values]
 
 
 def machine(config: pytest.Config) -> dict[str, Any]:

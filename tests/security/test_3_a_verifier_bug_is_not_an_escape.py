@@ -7,7 +7,7 @@ import pytest
 from pexpect.socket_pexpect import SocketSpawn
 
 import unibpf
-from tests.support import HASH, HELLO, Gullible, boot
+from tests.support import HASH, HELLO, Gullible, boot, send_bundle
 from unibpf import Fault
 from unibpf.guests.extension import ENGINES
 
@@ -149,3 +149,21 @@ def test_the_local_guest_maps_no_page_writable_and_executable(here):
     after = Path("/proc/self/maps").read_text()
     assert after.count(" r-xp ") > before.count(" r-xp ")
     assert after.count(" rwxp ") == before.count(" rwxp ")
+
+
+PEEK = "{ __u64 found = 0; return bpf_probe_read_kernel(&found, 8, (void *)0x100000) + found; }"
+
+
+def test_only_a_privileged_type_reads_the_guests_memory(c):
+    unprivileged, privileged = c(f"MAIN {PEEK}"), c(f'SEC("tracer") long entry(void *c) {PEEK}')
+    with boot(allow_unverified=True) as guest:
+        with pytest.raises(unibpf.Denied, match="bpf_probe_read_kernel"):
+            guest.load(unprivileged)
+        with pytest.raises(unibpf.Error, match="privileged"):
+            guest.load(privileged, verify=False)
+        # Signed for a guest that does offer it, and sent past the host's own checks.
+        with unibpf.local(lab=True) as lab:
+            bundle = lab.load(unprivileged).bundle
+        with pytest.raises(unibpf.Error, match="bpf_probe_read_kernel"):
+            send_bundle(guest, bytes(bundle))
+        assert guest.extensions == []

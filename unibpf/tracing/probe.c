@@ -59,7 +59,7 @@ MAP(waiting, BPF_MAP_TYPE_LRU_HASH, WAITING, struct identity, struct call);
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, LOG_SIZE);
-} log SEC(".maps");
+} logged SEC(".maps");
 
 struct call current;
 __u64 ungrouped; /* calls that came when `groups` was full */
@@ -156,7 +156,7 @@ int trace(struct tracer_md *ctx)
     if (logs_calls) {
         current.result = ctx->result;
         current.elapsed_ns = ctx->elapsed_ns;
-        bpf_ringbuf_output(&log, &current, sizeof(current), 0);
+        bpf_ringbuf_output(&logged, &current, sizeof(current), 0);
     }
     return 0;
 }
