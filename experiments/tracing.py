@@ -14,6 +14,9 @@ from unibpf.guests.extension import ENGINES
 PROBES = ("nop", "count", "dummy_count", "long_hash")
 NONE, AGAIN = "no probe", "no probe, again"
 HTTP, REDIS = 80, 6379
+# QEMU accepts no more at once, and others would join a second late.
+CONNECTIONS = 2
+COMMANDS = ("set", "get", "incr")
 
 
 def _rate(pattern: str, *command: object) -> float:
@@ -22,19 +25,20 @@ def _rate(pattern: str, *command: object) -> float:
         raise SystemExit(f"this needs {words[0]}, from Debian's wrk or redis-tools")
     output = subprocess.run(words, capture_output=True, text=True, timeout=120).stdout
     rates = re.findall(pattern, output)
-    if not rates or "Non-2xx" in output:
+    if not rates or "Non-2xx" in output or "Socket errors" in output:
         raise SystemExit(f"{words[0]} was not served:\n{output}")
     return float(rates[-1])
 
 
 def _wrk(guest: unibpf.Guest) -> float:
-    return _rate(r"Requests/sec: *(\S+)", "wrk", "-t1", "-c30", "-d1s", f"{guest.url}/index.html")
+    command = ("wrk", "-t1", "-c", CONNECTIONS, "-d1s", "-H", "Connection: keep-alive")
+    return _rate(r"Requests/sec: *(\S+)", *command, f"{guest.url}/index.html")
 
 
 def _redis_benchmark(guest: unibpf.Guest) -> float:
     """The mean of the thesis's three commands."""
-    command = ("redis-benchmark", "-p", guest.ports[REDIS], "-c", 30, "-n", 5000, "-q", "-t")
-    rates = [_rate(r"(\S+) requests per second", *command, each) for each in ("set", "get", "incr")]
+    command = ("redis-benchmark", "-p", guest.ports[REDIS], "-c", CONNECTIONS, "-n", 3000, "-q")
+    rates = [_rate(r"(\S+) requests per second", *command, "-t", each) for each in COMMANDS]
     return len(rates) / sum(1 / rate for rate in rates)
 
 

@@ -1,7 +1,9 @@
 """The main job, step by step. `make demo` runs this."""
 
 import os
+import textwrap
 import time
+from http.client import HTTPConnection
 from pathlib import Path
 
 import unibpf
@@ -10,7 +12,7 @@ PROGRAMS = Path(os.path.relpath(Path(__file__).parent))
 
 print("1. Booting a unikernel in QEMU")
 start = time.perf_counter()
-with unibpf.boot() as guest:
+with unibpf.boot(app="httpd") as guest:
     print(f"   {guest!r} is up after {time.perf_counter() - start:.2f} s, and reports")
     print(f"   {guest.spec!r}")
 
@@ -35,3 +37,11 @@ with unibpf.boot() as guest:
         print(f"   Denied: {denied}".replace("\n", "\n   "))
     else:
         raise SystemExit("It was not denied.")
+
+    print(f"6. Tracing its web server at {guest.url}, under 300 requests")
+    with unibpf.Trace(guest, "fs_open", by="name", latency=True) as trace:
+        client = HTTPConnection("127.0.0.1", guest.ports[80])
+        for path in ["/index.html", "/index.html", "/about.html"] * 100:
+            client.request("GET", path)
+            client.getresponse().read()
+        print(textwrap.indent(str(trace), "   "))

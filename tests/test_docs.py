@@ -75,3 +75,4 @@ def test_the_demo():
     done = subprocess.run([sys.executable, "programs/demo.py"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert "programs/security/out_of_bounds.c:9" in done.stdout
+    assert re.search(r"fs_open +/index.html +200 ", done.stdout)

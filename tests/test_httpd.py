@@ -3,7 +3,8 @@
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,14 @@ def test_it_serves_on_loopback_alone(httpd):
         row[1] for row in rows if row[1].endswith(f":{httpd.ports[80]:04X}") and row[3] == "0A"
     ]
     assert listening == [f"0100007F:{httpd.ports[80]:04X}"]
+
+
+@pytest.mark.parametrize("headers", [{}, {"Connection": "keep-alive"}])
+def test_a_client_can_ask_twice(httpd, headers):
+    with closing(HTTPConnection("127.0.0.1", httpd.ports[80], timeout=20)) as connection:
+        for _ in range(2):
+            connection.request("GET", "/", headers=headers)
+            assert b"unikernel" in connection.getresponse().read()
 
 
 def test_a_probe_sees_every_request(httpd, engine):
