@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
@@ -61,6 +62,7 @@ def measure(
         if not handler:
             raise SystemExit(f"{image} holds neither nginx nor Redis, built for tracing")
         client = partial(CLIENTS[handler], guest)
+        time.sleep(3)  # the console answers before the server listens
 
         def probed(probe: unibpf.Extension) -> float:
             before = probe.status.runs

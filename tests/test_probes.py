@@ -130,6 +130,12 @@ def test_what_cannot_be_probed_is_refused_whole(vm_app, name, cause):
     assert probe.attached == []
 
 
+def test_a_name_means_the_global_function_and_a_pattern_means_all(vm_app):
+    image = vm_app.guest.image
+    assert image.find(["serve"]) == {image.symbols["serve"]: "serve"}
+    assert len(image.find(["serv[e]"])) == 2
+
+
 def test_the_guest_itself_checks_sites_and_types(vm_app):
     guest = vm_app.guest
     probe, other = guest.load(COUNT), guest.load(HASH)

@@ -132,6 +132,11 @@ def test_a_bad_boot(settings, cause):
         unibpf.boot(**settings)
 
 
+def test_a_qemu_that_exits_is_not_waited_for():
+    with pytest.raises(unibpf.Error, match=r"(?s)has stopped.*-bogus: invalid option"):
+        unibpf.boot(qemu_args=["-bogus"])
+
+
 def test_a_missing_qemu(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(Error, match=r"QEMU is missing: .* apt install qemu-system-x86"):

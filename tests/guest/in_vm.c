@@ -2,8 +2,15 @@
 #include "app.h"
 #include "exercise.h"
 
+/* Not the exercise's function of this name. */
+__attribute__((noinline, patchable_function_entry(5))) static void serve(void)
+{
+    __asm__ volatile("");
+}
+
 static void start(const char *command_line)
 {
+    serve();
     exercise_start();
 }
 

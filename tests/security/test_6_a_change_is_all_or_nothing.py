@@ -15,7 +15,7 @@ LARGE = "MAP(table, ARRAY, ENTRIES, __u32, __u64); MAIN { return 0; }"
 
 
 def test_a_failed_load_leaves_all_as_it_was(c):
-    with boot(memory=32) as guest:
+    with boot(memory=64) as guest:
         old = guest.load(WORDS)
         old.run(b"kept")
         failures = {
@@ -32,10 +32,10 @@ def test_a_failed_load_leaves_all_as_it_was(c):
 
 def test_loads_that_fail_or_end_give_their_memory_back(c, engine):
     two = c("MAP(other, ARRAY, 1000000, __u32, __u64);" + LARGE)
-    with boot(memory=32) as guest:
+    with boot(memory=64) as guest:
         for _ in range(12):
             with pytest.raises(Error, match="out of memory"):
-                guest.load(two, engine=engine, cflags=["-DENTRIES=3500000"])
+                guest.load(two, engine=engine, cflags=["-DENTRIES=7500000"])
             guest.load(two, engine=engine, cflags=["-DENTRIES=1000000"]).unload()
 
 

@@ -36,13 +36,13 @@ class Image:
             if not table or self.elf.elfclass != 64:
                 raise Error(f"{path} has no 64-bit symbols; give the image before it was stripped")
             symbols = elf.symbols(table.data(), table.stringtable.data())
-            self.symbols = {
-                each.name: each.offset for each in symbols if each.name and each.section
-            }
+            symbols = [each for each in symbols if each.name and each.section]
+            self._globals = {each.name: each.offset for each in symbols if each.is_global}
+            self.symbols = {each.name: each.offset for each in symbols} | self._globals
             """The address of each. A global symbol hides a static one."""
             self._functions: dict[str, list[int]] = defaultdict(list)
             for each in symbols:
-                if each.kind == elf.FUNCTION and each.section:
+                if each.kind == elf.FUNCTION:
                     self._functions[each.name].append(each.offset)
             self._names = {at: name for name, places in self._functions.items() for at in places}
             self.build_id = self._build_id()
@@ -74,6 +74,8 @@ class Image:
         for pattern in patterns:
             names = [pattern] if pattern in self._functions else self._matching(pattern)
             usable = {at: n for n in names for at in self._functions[n] if at in self._positions}
+            if self._globals.get(pattern) in usable:  # it hides static functions of its name
+                usable = {self._globals[pattern]: pattern}
             if not usable:
                 raise Error(
                     f"{pattern} cannot be probed: it was built without {FLAG}. UniBPF's own code "

@@ -25,9 +25,9 @@ _LOG_SIZE = 4096
 # folder and kills QEMU. PR_SET_PDEATHSIG would fire when the starting thread ends instead. The
 # watcher shares QEMU's process group, so the group's number cannot have gone to anyone else.
 _WATCHED = """
-folder=$1; shift
+folder=$1 listener=$2; shift 2
 exec 3<&0 </dev/null 4>&2 2>&1
-(exec >/dev/null 2>&1 4>&-; read -r _ <&3; rm -rf -- "$folder"; kill -KILL 0) &
+(exec >/dev/null 2>&1 4>&- {listener}>&-; read -r _ <&3; rm -rf -- "$folder"; kill -KILL 0) &
 exec "$@" 3<&-
 """
 _lifelines: set[int] = set()
@@ -67,7 +67,16 @@ class Vm:
                     *("-device", "virtconsole,chardev=debug"),
                 ]
                 self._process = subprocess.Popen(
-                    ["/bin/sh", "-c", _WATCHED, "unibpf", folder, *command, *devices],
+                    [
+                        "bash",
+                        "-pc",
+                        _WATCHED,
+                        "unibpf",
+                        folder,
+                        str(descriptor),
+                        *command,
+                        *devices,
+                    ],
                     stdin=watched,
                     stdout=subprocess.PIPE,
                     # A detached QEMU holds its own lifeline, which the script moves to 4.

@@ -29,7 +29,7 @@ class Symbol(NamedTuple):
     offset: int
     size: int
     kind: int
-    is_global: bool
+    is_global: bool  # also a hidden one, which a linker has made local
 
     @property
     def is_function(self) -> bool:
@@ -147,8 +147,8 @@ def _string(table: bytes, offset: int) -> str:
 def symbols(table: bytes, strings: bytes) -> list[Symbol]:
     # Not through pyelftools, which would take longer over this than the verifier over the program.
     return [
-        Symbol(_string(strings, name), section, offset, size, info & 15, info >> 4 != 0)
-        for name, info, _, section, offset, size in struct.iter_unpack("<IBBHQQ", table)
+        Symbol(_string(strings, name), section, offset, size, info & 15, info > 15 or hidden > 0)
+        for name, info, hidden, section, offset, size in struct.iter_unpack("<IBBHQQ", table)
     ]
 
 

@@ -3,11 +3,13 @@
 //! Our patch has PREVAIL call `checkpoint` at each step over its graph. Unwinding from there
 //! frees all that it holds, and costs far less than a process for each verification.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 use std::time::{Duration, Instant};
+
+use mimalloc::MiMalloc;
 
 use crate::request::{Finding, Limits};
 
@@ -31,6 +33,7 @@ thread_local! {
     static MEMORY: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
 }
 
+/// PREVAIL spends over a quarter of its time in glibc's allocator, so this wraps a faster one.
 struct Counting;
 
 #[global_allocator]
@@ -44,12 +47,12 @@ fn count(bytes: isize) {
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         count(layout.size() as isize);
-        unsafe { System.alloc(layout) }
+        unsafe { MiMalloc.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         count(-(layout.size() as isize));
-        unsafe { System.dealloc(pointer, layout) }
+        unsafe { MiMalloc.dealloc(pointer, layout) }
     }
 }
 
