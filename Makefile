@@ -32,7 +32,7 @@ lint: dev
 	@clang-format-19 --dry-run --Werror $(C_FILES)
 	@echo clang-tidy-19
 	@find guest native -name '*.c' -o -name '*.cpp' | grep -v -e /inline.c -e /unikraft/ \
-		| xargs -P $(shell nproc) -n 4 clang-tidy-19 --quiet -p $(BUILD) \
+		| xargs -P $(shell nproc) -n 1 clang-tidy-19 --quiet -p $(BUILD) \
 			--extra-arg=-fno-caret-diagnostics
 	cargo fmt --check $(CRATE)
 	cargo clippy --quiet --locked $(CRATE) --config $(BUILD)/cargo.toml -- -D warnings

@@ -43,7 +43,6 @@ struct unibpf_image unibpf_port_image(void)
 {
     enum { NOTE_HEADER = 16 };
     extern const uint8_t image_build_note[], image_build_note_end[];
-    // NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's names
     extern const uintptr_t __start___patchable_function_entries[],
         __stop___patchable_function_entries[];
     const uintptr_t *sites = __start___patchable_function_entries;

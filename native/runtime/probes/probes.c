@@ -69,7 +69,10 @@ static void add(struct ub_extension *extension, uintptr_t site, uint32_t positio
                             ++probes->serial,
                             .position = position,
                             moments};
-    memcpy(probe->original, other ? other->original : (const void *)site, UB_SITE_SIZE);
+    if (other)
+        memcpy(probe->original, other->original, UB_SITE_SIZE);
+    else
+        ub_site_is_free(site, probe->original);
 
     struct probe *volatile *link = chain_of(site);
     while (*link)
