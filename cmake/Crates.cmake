@@ -40,7 +40,7 @@ if(NOT EXISTS ${CRATES}/.${locked})
   file(TOUCH ${CRATES}/.${locked})
 endif()
 
-foreach(crate prevail libubpf-sys lwip)
+foreach(crate prevail libubpf-sys lwip monocypher-sys)
   file(GLOB patches CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/native/patches/${crate}/*.patch)
   digest(patched ${patches})
   if(EXISTS ${CRATES}/${crate}/.${patched})

@@ -7,7 +7,7 @@ from statistics import median
 
 from experiments import linux, native
 from experiments.harness import PROGRAMS, ROOT, Samples, attached, interleave, ratios, spread, table
-from unibpf.guests.extension import ENGINES
+from unibpf.guests.connection import ENGINES
 from unibpf.guests.settings import Settings
 from unibpf.toolchain import source
 

@@ -10,7 +10,7 @@ from statistics import median
 
 import unibpf
 from experiments.harness import PROGRAMS, Samples, attached, interleave, ratios, spread, table
-from unibpf.guests.extension import ENGINES
+from unibpf.guests.connection import ENGINES
 
 PROBES = ("nop", "count", "dummy_count", "long_hash")
 NONE, AGAIN = "no probe", "no probe, again"

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import textwrap
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 import unibpf
 from tests import exercise, support
 from unibpf import pytest_plugin
-from unibpf.guests.extension import ENGINES
+from unibpf.guests.connection import ENGINES
 
 pytest_plugins = ["pytester"]
 
@@ -110,6 +111,22 @@ def app(request):
 def vm_app():
     with exercise.running("vm") as running:
         yield running
+
+
+@pytest.fixture
+def click():
+    """Starts a configuration in this process, with the clock at 0, and gives its pipeline."""
+    with contextlib.ExitStack() as held:
+
+        def start(text, **settings):
+            configuration = unibpf.Configuration(text)
+            guest = held.enter_context(
+                unibpf.local(pipeline=configuration, **{"clock": 0} | settings)
+            )
+            guest.pipeline.guest = guest
+            return guest.pipeline
+
+        yield start
 
 
 @pytest.fixture

@@ -17,8 +17,13 @@ _HOMES = {
     "guests.guest": ("Guest",),
     "guests.local": ("local",),
     "guests.maps": ("Map", "Queue"),
+    "guests.pipeline": ("Pipeline",),
+    "guests.element": ("Counters", "Element"),
     "guests.remote": ("boot", "connect"),
     "guests.targets": ("Hook",),
+    "net.graph": ("Configuration",),
+    "net.control": ("reconfigure",),
+    "net.pcap": ("Packet",),
     "offline": ("sign", "verify"),
     "toolchain.bundle": ("Bundle", "Claims"),
     "toolchain.ctype": ("Struct",),
@@ -35,6 +40,8 @@ if TYPE_CHECKING:
     from unibpf.errors import Fault as Fault
     from unibpf.errors import MissingFunction as MissingFunction
     from unibpf.errors import MissingKey as MissingKey
+    from unibpf.guests.element import Counters as Counters
+    from unibpf.guests.element import Element as Element
     from unibpf.guests.events import Event as Event
     from unibpf.guests.extension import Extension as Extension
     from unibpf.guests.extension import Result as Result
@@ -42,9 +49,13 @@ if TYPE_CHECKING:
     from unibpf.guests.local import local as local
     from unibpf.guests.maps import Map as Map
     from unibpf.guests.maps import Queue as Queue
+    from unibpf.guests.pipeline import Pipeline as Pipeline
     from unibpf.guests.remote import boot as boot
     from unibpf.guests.remote import connect as connect
     from unibpf.guests.targets import Hook as Hook
+    from unibpf.net.control import reconfigure as reconfigure
+    from unibpf.net.graph import Configuration as Configuration
+    from unibpf.net.pcap import Packet as Packet
     from unibpf.offline import sign as sign
     from unibpf.offline import verify as verify
     from unibpf.toolchain.bundle import Bundle as Bundle

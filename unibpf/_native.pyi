@@ -21,7 +21,13 @@ GATE_FIRST_HELPER: int
 MAGIC: bytes
 SECTION_TYPE: int
 SECTION_HELPER: int
+SECTION_PARTS: int
+SECTION_ELEMENT: int
 SECTION_NOTES: int
+MAX_ELEMENTS: int
+MAX_HELD: int
+MAX_FRAME: int
+MAX_DEVICES: int
 VERIFIED: int
 STRICT_DIVISION: int
 TERMINATION: int
@@ -52,4 +58,8 @@ def map_section(
 ) -> bytes: ...
 def program_section(name: str, code: bytes, /) -> bytes: ...
 def native_section(architecture: str, program: int, entry: int, code: bytes, /) -> bytes: ...
+def part(
+    id: int, layout: int, map: int, is_global: bool, offset: int, size: int, name: str, /
+) -> bytes: ...
+def pipeline_notes(bundle: bytes, /) -> bytes: ...
 def parse_bundle(bundle: bytes, /) -> dict[str, Any]: ...

@@ -11,14 +11,17 @@ PathLike = str | os.PathLike[str]
 
 
 def read(path: PathLike, limit: int) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"a file is named by its path, not by {type(path).__name__}")
     try:
         with Path(path).open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            data = file.read(min(size or limit, limit) + 1)
+            length = os.fstat(file.fileno()).st_size
+            data = file.read(min(length or limit, limit) + 1)
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
     if len(data) > limit:
-        raise Error(f"{path} is larger than the limit of {limit >> 10} KiB")
+        size = f"{limit} bytes" if limit % 2**20 else f"{limit >> 20} MiB"
+        raise Error(f"{path} is larger than the limit of {size}")
     if not data:
         raise Error(f"{path} is empty")
     return data

@@ -39,7 +39,13 @@ def verify(
 
     `spec` is a guest's spec or a file that holds one; by default, the in-process runtime's.
     """
-    return build.verify(build.Input.read(path), name, resolve_spec(spec), build.Options(**options))
+    return build.verify(build.Input.read(path), name, resolve_spec(spec), build.Options.of(options))
+
+
+def _moment(given: datetime | timedelta | None) -> datetime | None:
+    if not isinstance(given, datetime | timedelta | None):
+        raise Error(f"a moment is a datetime, or a timedelta from now; not {given!r:.60}")
+    return datetime.now(UTC) + given if isinstance(given, timedelta) else given
 
 
 def sign(
@@ -49,22 +55,21 @@ def sign(
     spec: Spec | PathLike | None = None,
     key: KeyLike | None = None,
     verify: bool = True,
-    not_before: datetime | None = None,
+    not_before: datetime | timedelta | None = None,
     not_after: datetime | timedelta | None = None,
     **options: Unpack[build.Keywords],
 ) -> Bundle:
     """Verifies, compiles and signs a program. The bundle expires only if `not_after` says so."""
-    if isinstance(not_after, timedelta):
-        not_after = datetime.now(UTC) + not_after
-    if not_before and not_after and not_before.timestamp() > not_after.timestamp():
-        raise Error("the bundle would expire before it becomes valid")
+    start, end = _moment(not_before), _moment(not_after)
+    if end and end.timestamp() < (start or datetime.now(UTC)).timestamp():
+        raise Error("the bundle would expire before it can be loaded")
     return build.build(
         build.Input.read(path),
         name,
         resolve_spec(spec),
-        build.Options(**options),
+        build.Options.of(options),
         signing_key(key),
         verify=verify,
-        not_before=not_before,
-        not_after=not_after,
+        not_before=start,
+        not_after=end,
     )

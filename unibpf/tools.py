@@ -45,4 +45,15 @@ CLANG = Tool(
 QEMU = Tool("QEMU", "boot a guest", "qemu-system-x86", ("qemu-system-x86_64",))
 LIBBPF = Tool("libbpf", "compile C", "libbpf-dev", ("/usr/include/bpf/bpf_helper_defs.h",))
 LINUX = Tool("linux/bpf.h", "compile C", "linux-libc-dev", ("/usr/include/linux/bpf.h",))
-TOOLS = (CLANG, LIBBPF, LINUX, QEMU)
+LIBPCAP = Tool(
+    "libpcap",
+    "read and write capture files",
+    "libpcap0.8",
+    (
+        "/usr/lib/x86_64-linux-gnu/libpcap.so.0.8",
+        "/usr/lib64/libpcap.so.1",
+        "/usr/lib/libpcap.so.1",
+    ),
+)
+GRAPHVIZ = Tool("Graphviz", "draw a pipeline", "graphviz", ("dot",))
+TOOLS = (CLANG, LIBBPF, LINUX, QEMU, LIBPCAP)

@@ -1,7 +1,8 @@
 /* The built-in guest: the runtime, a console and one application, taking turns. */
 #include "app.h"
-#include "share.h"
+#include "memory.h"
 #include "text.h"
+#include "virtio_9p.h"
 #include "virtio_console.h"
 
 /* In a section of its own, so that a tool can fill it in without rebuilding the image. */
@@ -51,16 +52,41 @@ struct unibpf_image unibpf_port_image(void)
                                  __stop___patchable_function_entries - sites};
 }
 
-static bool app_is_running;
+int64_t unibpf_port_read_file(const char *path, uint64_t offset, void *to, size_t size)
+{
+    return -1;
+}
+
+/* Here the host stands in for every device, through the console. */
+bool unibpf_port_net_open(uint32_t device)
+{
+    return false;
+}
+
+size_t unibpf_port_net_lend(uint32_t device, enum unibpf_direction direction,
+                            const struct unibpf_frame *frames, size_t count)
+{
+    return 0;
+}
+
+size_t unibpf_port_net_take(uint32_t device, enum unibpf_direction direction,
+                            struct unibpf_frame *frames, size_t count)
+{
+    return 0;
+}
+
+static struct unibpf *runtime;
+static bool is_up, app_is_running;
 
 static uint64_t poll_app(void)
 {
-    return app_is_running ? guest_app.poll() : FOR_EVER;
+    return ub_min(app_is_running ? guest_app.poll() : FOR_EVER, unibpf_poll(runtime));
 }
 
 void unibpf_port_yield(void)
 {
-    poll_app();
+    if (is_up)
+        poll_app();
 }
 
 static void start_app(const char *command_line)
@@ -85,12 +111,13 @@ void guest_main(const char *command_line)
         panic("the command line is too long");
 
     const char *error = NULL;
-    struct unibpf *runtime = unibpf_start(settings, NULL, &error);
+    runtime = unibpf_start(settings, NULL, &error);
     if (!runtime)
         panic("%s", error);
     virtio_console_open(command_line);
     share_open(command_line);
     start_app(settings);
+    is_up = true;
     for (;;) {
         uint64_t idle_ns = poll_app();
         struct ub_span input = virtio_console_read(idle_ns > 0);

@@ -90,6 +90,14 @@ py::bytes native_section(std::string_view architecture, uint32_t program, uint32
     return section(UB_SECTION_NATIVE, record, code);
 }
 
+py::bytes part(uint64_t id, uint64_t layout, uint32_t map, bool is_global, uint32_t offset,
+               uint32_t size, std::string_view name)
+{
+    ub_part record{id, layout, map, is_global, offset, size, {}};
+    set_name(record.name, name);
+    return to_bytes(&record, sizeof(record));
+}
+
 py::dict describe(const ub_bundle &bundle)
 {
     using namespace py::literals;
@@ -120,17 +128,36 @@ py::dict describe(const ub_bundle &bundle)
                     "notes"_a = to_bytes(bundle.notes));
 }
 
-py::dict parse(std::string_view bytes)
+// Gives `read` an aligned copy, and raises its error if it fails.
+template <typename Read> auto reading(std::string_view bytes, Read read)
 {
     std::vector<uint64_t> aligned(bytes.size() / 8 + 1);
     bytes.copy(reinterpret_cast<char *>(aligned.data()), bytes.size());
-    auto bundle = std::make_unique<ub_bundle>();
     std::array<char, 256> message{};
     ub_text error{message.data(), 0, message.size() - 1};
-    ub_span span{reinterpret_cast<const uint8_t *>(aligned.data()), bytes.size()};
-    if (!ub_bundle_parse(bundle.get(), span, &error))
+    auto result = read({reinterpret_cast<const uint8_t *>(aligned.data()), bytes.size()}, &error);
+    if (error.used)
         throw py::value_error(message.data());
-    return describe(*bundle);
+    return result;
+}
+
+py::dict parse(std::string_view bytes)
+{
+    return reading(bytes, [](ub_span span, ub_text *error) {
+        auto bundle = std::make_unique<ub_bundle>();
+        return ub_bundle_parse(bundle.get(), span, error) ? describe(*bundle) : py::dict();
+    });
+}
+
+py::bytes pipeline_notes(std::string_view bytes)
+{
+    return reading(bytes, [](ub_span span, ub_text *error) {
+        ub_span sections{};
+        if (ub_bundle_open(span, &sections, error) &&
+            !ub_find_section(sections, UB_SECTION_ELEMENT).start)
+            ub_print(error, "this is the bundle of a program, not of a pipeline");
+        return to_bytes(ub_find_section(sections, UB_SECTION_NOTES));
+    });
 }
 
 } // namespace
@@ -144,5 +171,7 @@ void bind_bundle(py::module_ &module)
     module.def("map_section", map_section);
     module.def("program_section", program_section);
     module.def("native_section", native_section);
+    module.def("part", part);
+    module.def("pipeline_notes", pipeline_notes);
     module.def("parse_bundle", parse);
 }

@@ -16,6 +16,7 @@ extern "C" {
 #include "code.h"
 #include "console/console.h"
 #include "faults.h"
+#include "net/sizes.h"
 #include "port.h"
 #include "probes/probes.h"
 }
@@ -135,11 +136,17 @@ PYBIND11_MODULE(_native, module)
     EXPORT(GATE_FIRST_HELPER);
     EXPORT(SECTION_TYPE);
     EXPORT(SECTION_HELPER);
+    EXPORT(SECTION_PARTS);
+    EXPORT(SECTION_ELEMENT);
     EXPORT(SECTION_NOTES);
+    EXPORT(MAX_ELEMENTS);
+    EXPORT(MAX_HELD);
+    EXPORT(MAX_FRAME);
     EXPORT(VERIFIED);
     EXPORT(STRICT_DIVISION);
     EXPORT(TERMINATION);
     EXPORT(MAP_READ_ONLY);
     EXPORT(MAP_DATA);
+    module.attr("MAX_DEVICES") = static_cast<int>(UNIBPF_MAX_DEVICES);
     module.attr("TABLE_ENTRY_SIZE") = sizeof(ub_table_entry);
 }

@@ -24,7 +24,7 @@ bool unibpf_port_commit(void *start, size_t size)
     if (mprotect(start, size, PROT_READ | PROT_WRITE) != 0)
         return false;
     /* A large map is read at random, so most of its cost would be misses in the TLB. */
-    if (size >= (size_t)4 << 20)
+    if (size >= (size_t)256 << 10)
         madvise(start, size, MADV_HUGEPAGE);
     return true;
 }
@@ -32,6 +32,12 @@ bool unibpf_port_commit(void *start, size_t size)
 bool unibpf_port_seal(void *start, size_t size, enum unibpf_seal seal)
 {
     return mprotect(start, size, PROT_READ | (seal == UNIBPF_EXECUTABLE ? PROT_EXEC : 0)) == 0;
+}
+
+void unibpf_port_decommit(void *start, size_t size)
+{
+    madvise(start, size, MADV_DONTNEED);
+    mprotect(start, size, PROT_NONE);
 }
 
 void unibpf_port_release(void *start, size_t size)
@@ -83,6 +89,29 @@ bool unibpf_port_read(void *to, uintptr_t from, size_t size)
 bool unibpf_port_list(const char *path, void (*visit)(void *, const char *, size_t), void *cookie)
 {
     return false;
+}
+
+int64_t unibpf_port_read_file(const char *path, uint64_t offset, void *to, size_t size)
+{
+    return -1;
+}
+
+/* Here the host stands in for every device, through the console. */
+bool unibpf_port_net_open(uint32_t device)
+{
+    return false;
+}
+
+size_t unibpf_port_net_lend(uint32_t device, enum unibpf_direction direction,
+                            const struct unibpf_frame *frames, size_t count)
+{
+    return 0;
+}
+
+size_t unibpf_port_net_take(uint32_t device, enum unibpf_direction direction,
+                            struct unibpf_frame *frames, size_t count)
+{
+    return 0;
 }
 
 static struct sigaction displaced;

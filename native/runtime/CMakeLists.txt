@@ -8,7 +8,8 @@ foreach(header assert endian errno memory stdio stdlib string sys/mman sys/rando
 endforeach()
 file(CONFIGURE OUTPUT libc/ubpf_config.h CONTENT "")
 
-file(GLOB own CONFIGURE_DEPENDS *.c console/*.c engines/*.c helpers/*.c maps/*.c probes/*.c)
+file(GLOB own CONFIGURE_DEPENDS *.c console/*.c engines/*.c helpers/*.c maps/*.c probes/*.c
+     net/*.c net/elements/*.c)
 list(FILTER own EXCLUDE REGEX "/inline.c$")
 set(borrowed
     ${UBPF}/ubpf_vm.c ${UBPF}/ubpf_instruction_valid.c ${UBPF}/ubpf_jit.c

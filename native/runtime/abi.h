@@ -22,8 +22,8 @@ enum {
     UB_FRAME_SIZE = 512,
     UB_MAX_FRAMES = 8,
 
-    /* The box. Nothing lies below the table, and unmapped pages part each area from the next. */
-    UB_TABLE = 0x10000,
+    /* The box. Nothing lies in its first 64 KiB, and unmapped pages part each area from the next.
+     */
     UB_STACK_TOP = 0x20000,
     UB_CONTEXT = 0x30000,
     UB_PACKET = 0x40000,
@@ -38,7 +38,8 @@ enum {
     UB_GATE_FIRST_HELPER = 2,
 };
 
-/* The read-only table has one of these for each map. A program refers to entry N as N + 1. */
+/* An extension's read-only table has one of these for each map. A program refers to entry N as N
+ * + 1. */
 struct ub_table_entry {
     uint32_t offset;
     uint32_t unused;

@@ -2,8 +2,9 @@
 #include "extension.h"
 #include "runtime.h"
 
-static bool check_key(const struct ub_settings *settings, const uint8_t *key, struct ub_text *error)
+bool ub_admit_key(const struct unibpf *runtime, const uint8_t *key, struct ub_text *error)
 {
+    const struct ub_settings *settings = &runtime->settings;
     for (uint32_t i = 0; i < settings->key_count; i++)
         if (memcmp(settings->keys[i], key, UB_KEY_SIZE) == 0)
             return true;
@@ -14,7 +15,7 @@ static bool check_key(const struct ub_settings *settings, const uint8_t *key, st
     return ub_fail(error, ", which this guest does not trust");
 }
 
-static bool check_claims(const struct ub_claims *claims, struct ub_text *error)
+bool ub_admit_claims(const struct ub_claims *claims, struct ub_text *error)
 {
     if (claims->abi != UB_ABI)
         return ub_fail(error, "the bundle was made for ABI %u, and this guest has ABI %u",
@@ -68,8 +69,8 @@ static bool match_spec(struct ub_extension *extension, struct ub_text *error)
 bool ub_admit(struct ub_extension *extension, struct ub_span bundle, struct ub_text *error)
 {
     const struct ub_header *header = ub_bundle_header(bundle, error);
-    return header && check_key(&extension->runtime->settings, header->key, error) &&
+    return header && ub_admit_key(extension->runtime, header->key, error) &&
            ub_bundle_parse(&extension->bundle, bundle, error) &&
-           check_claims(extension->bundle.claims, error) && match_spec(extension, error) &&
+           ub_admit_claims(extension->bundle.claims, error) && match_spec(extension, error) &&
            check_policy(extension, error);
 }

@@ -1,41 +1,103 @@
 #include "box.h"
 
 #include "memory.h"
+#include "run.h"
 #include "runtime.h"
 
 /* An instruction's offset reaches 32 KiB below the base. */
 #define LOWER_GUARD ((size_t)2 << 20)
 #define RESERVED (LOWER_GUARD + ((size_t)8 << 30) + LOWER_GUARD)
-/* About what a guest can zero in a millisecond. */
-#define COMMIT_STEP ((size_t)4 << 20)
+/* About what an emulated guest can zero between two polls of its devices. */
+#define COMMIT_STEP ((size_t)256 << 10)
 
-uint8_t *ub_box_create(void)
-{
-    uint8_t *start = unibpf_port_reserve(RESERVED);
-    return start ? start + LOWER_GUARD : NULL;
-}
-
-void ub_box_destroy(uint8_t *box)
-{
-    if (box)
-        unibpf_port_release(box - LOWER_GUARD, RESERVED);
-}
-
-bool ub_box_commit(uint8_t *box, uint32_t offset, uint32_t size)
+static bool commit(uint8_t *base, uint32_t offset, uint32_t size)
 {
     for (size_t done = 0; done < size; done += COMMIT_STEP) {
         size_t step = ub_min(ub_round_up(size - done, UNIBPF_PAGE), COMMIT_STEP);
         if (done)
             ub_yield();
-        if (!unibpf_port_commit(box + offset + done, step))
+        if (!unibpf_port_commit(base + offset + done, step))
             return false;
     }
     return true;
 }
 
-bool ub_box_seal(uint8_t *box, uint32_t offset, uint32_t size)
+struct ub_box *ub_box_create(uint32_t most_areas)
 {
-    return unibpf_port_seal(box + offset, ub_round_up(size, UNIBPF_PAGE), UNIBPF_READ_ONLY);
+    enum { STACK_SIZE = UB_MAX_FRAMES * UB_FRAME_SIZE };
+    struct ub_box *box = ub_allocate(sizeof(*box) + most_areas * sizeof(box->areas[0]));
+    uint8_t *start = box ? unibpf_port_reserve(RESERVED) : NULL;
+    if (!start) {
+        ub_free(box);
+        return NULL;
+    }
+    *box = (struct ub_box){start + LOWER_GUARD, .users = 1, .most_areas = most_areas};
+    if (commit(box->base, UB_STACK_TOP - STACK_SIZE, STACK_SIZE) &&
+        commit(box->base, UB_CONTEXT, UNIBPF_PAGE) && commit(box->base, UB_PACKET, UB_PACKET_AREA))
+        return box;
+    ub_box_leave(box);
+    return NULL;
+}
+
+void ub_box_leave(struct ub_box *box)
+{
+    if (box && !--box->users) {
+        unibpf_port_release(box->base - LOWER_GUARD, RESERVED);
+        ub_free(box);
+    }
+}
+
+/* The first gap that is wide enough. An unmapped page follows each area. */
+uint32_t ub_area_take(struct ub_box *box, uint64_t size, const char *kind, const char *what,
+                      struct ub_text *error)
+{
+    struct ub_area *area = box->areas;
+    struct ub_area *end = area + box->area_count;
+    uint64_t offset = UB_FIRST_MAP;
+    size = ub_round_up(size, UNIBPF_PAGE);
+    for (; area < end && offset + size >= area->offset; area++)
+        offset = area->offset + area->size + UNIBPF_PAGE;
+    if (offset + size > UB_MAPS_END)
+        return ub_fail(error, "the maps need more than the 2 GiB that a box has for them");
+    if (box->area_count == box->most_areas)
+        return ub_fail(error, "this box holds at most %u maps", box->most_areas);
+
+    memmove(area + 1, area, (end - area) * sizeof(*area));
+    *area = (struct ub_area){offset, size, 1};
+    box->area_count++;
+    if (commit(box->base, offset, size))
+        return offset;
+    ub_area_leave(box, offset);
+    return ub_fail(error, "the guest is out of memory: %s %s needs %lu KiB", kind, what,
+                   size >> 10);
+}
+
+static struct ub_area *area_at(struct ub_box *box, uint32_t offset)
+{
+    struct ub_area *area = box->areas;
+    while (area->offset != offset)
+        area++;
+    return area;
+}
+
+void ub_area_share(struct ub_box *box, uint32_t offset)
+{
+    area_at(box, offset)->users++;
+}
+
+void ub_area_leave(struct ub_box *box, uint32_t offset)
+{
+    struct ub_area *area = offset ? area_at(box, offset) : NULL;
+    if (!area || --area->users)
+        return;
+    if (area->size)
+        unibpf_port_decommit(box->base + offset, area->size);
+    memmove(area, area + 1, (box->areas + --box->area_count - area) * sizeof(*area));
+}
+
+bool ub_area_seal(struct ub_box *box, uint32_t offset)
+{
+    return unibpf_port_seal(box->base + offset, area_at(box, offset)->size, UNIBPF_READ_ONLY);
 }
 
 bool ub_box_covers(const uint8_t *box, uintptr_t address)

@@ -7,10 +7,33 @@
 
 #include "port.h"
 
-uint8_t *ub_box_create(void);
-void ub_box_destroy(uint8_t *box);
-bool ub_box_commit(uint8_t *box, uint32_t offset, uint32_t size);
-bool ub_box_seal(uint8_t *box, uint32_t offset, uint32_t size);
+struct ub_text;
+
+/* A box outlives the programs that are replaced in it, and a pipeline's elements share one. So it
+ * counts its users, and those of each area. */
+struct ub_box {
+    uint8_t *base;
+    uint32_t users;
+    uint32_t area_count;
+    uint32_t most_areas;
+    struct ub_area {
+        uint32_t offset, size, users;
+    } areas[]; /* by offset */
+};
+
+/* With a stack, a context and room for one packet. Returns NULL if there is no memory. */
+struct ub_box *ub_box_create(uint32_t most_areas);
+/* Gives up one use of it. It may be NULL. */
+void ub_box_leave(struct ub_box *box);
+
+/* Returns the offset of a new, zeroed area with one user, or 0. The words are for the error. */
+uint32_t ub_area_take(struct ub_box *box, uint64_t size, const char *kind, const char *what,
+                      struct ub_text *error);
+void ub_area_share(struct ub_box *box, uint32_t offset);
+/* Gives up one use of it. The offset may be 0. */
+void ub_area_leave(struct ub_box *box, uint32_t offset);
+bool ub_area_seal(struct ub_box *box, uint32_t offset);
+
 /* Whether an address lies in the box or in its guard zones. */
 bool ub_box_covers(const uint8_t *box, uintptr_t address);
 

@@ -1,8 +1,7 @@
 #include "bundle.h"
 
 #include "memory.h"
-
-#include <monocypher-ed25519.h>
+#include "signature.h"
 
 const struct ub_header *ub_bundle_header(struct ub_span bytes, struct ub_text *error)
 {
@@ -71,6 +70,17 @@ static bool add_native(struct ub_bundle *bundle, struct ub_span body)
     return true;
 }
 
+static bool add_parts(struct ub_bundle *bundle, struct ub_span body)
+{
+    bundle->parts = (const void *)body.start;
+    bundle->part_count = body.size / sizeof(struct ub_part);
+    for (const struct ub_part *part = NULL; (part = take(&body, sizeof(*part)));)
+        if (part->map >= bundle->map_count || !terminated(part->name, UB_NAME_SIZE) ||
+            (uint64_t)part->offset + part->size > bundle->maps[part->map].definition->value_size)
+            return false;
+    return !body.size;
+}
+
 static bool set_once(struct ub_span *field, struct ub_span body)
 {
     bool first = !field->start;
@@ -99,6 +109,8 @@ static bool add_section(struct ub_bundle *bundle, uint32_t type, struct ub_span 
         return add_program(bundle, body);
     case UB_SECTION_NATIVE:
         return add_native(bundle, body);
+    case UB_SECTION_PARTS:
+        return add_parts(bundle, body);
     case UB_SECTION_NOTES:
         return set_once(&bundle->notes, body);
     default:
@@ -106,26 +118,54 @@ static bool add_section(struct ub_bundle *bundle, uint32_t type, struct ub_span 
     }
 }
 
+bool ub_bundle_open(struct ub_span bytes, struct ub_span *sections, struct ub_text *error)
+{
+    const struct ub_header *header = ub_bundle_header(bytes, error);
+    if (!header)
+        return false;
+    if (!ub_is_signed(bytes, header->key))
+        return ub_fail(error, "the bundle's signature is wrong: it was changed after signing");
+    *sections = (struct ub_span){bytes.start + sizeof(*header),
+                                 bytes.size - sizeof(*header) - UB_SIGNATURE_SIZE};
+    return true;
+}
+
+bool ub_take_section(struct ub_span *sections, uint32_t *type, struct ub_span *body)
+{
+    const struct ub_section *section = take(sections, sizeof(*section));
+    if (!section)
+        return false;
+    *type = section->type;
+    *body = (struct ub_span){take(sections, ub_round_up(section->size, 8)), section->size};
+    return body->start;
+}
+
+struct ub_span ub_find_section(struct ub_span sections, uint32_t type)
+{
+    uint32_t found = 0;
+    for (struct ub_span body; ub_take_section(&sections, &found, &body);)
+        if (found == type)
+            return body;
+    return (struct ub_span){0};
+}
+
 bool ub_bundle_parse(struct ub_bundle *bundle, struct ub_span bytes, struct ub_text *error)
 {
+    struct ub_span sections;
     memset(bundle, 0, sizeof(*bundle));
-    bundle->header = ub_bundle_header(bytes, error);
-    if (!bundle->header)
+    bundle->header = (const void *)bytes.start;
+    if (!ub_bundle_open(bytes, &sections, error))
         return false;
-    bytes.size -= UB_SIGNATURE_SIZE;
-    if (crypto_ed25519_check(bytes.start + bytes.size, bundle->header->key, bytes.start,
-                             bytes.size) != 0)
-        return ub_fail(error, "the bundle's signature is wrong: it was changed after signing");
-
-    take(&bytes, sizeof(struct ub_header));
-    while (bytes.size) {
-        const struct ub_section *section = take(&bytes, sizeof(*section));
-        const uint8_t *body = section ? take(&bytes, ub_round_up(section->size, 8)) : NULL;
-        if (!body)
+    while (sections.size) {
+        uint32_t type = 0;
+        struct ub_span body;
+        if (!ub_take_section(&sections, &type, &body))
             return ub_fail(error, "a section runs past the end of the bundle");
-        if (!add_section(bundle, section->type, (struct ub_span){body, section->size}))
+        if (type == UB_SECTION_ELEMENT)
+            return ub_fail(error, "this is the bundle of a pipeline, not of a program");
+        if (!add_section(bundle, type, body))
             return ub_fail(error, "the bundle has an unknown or malformed section of type %u",
-                           section->type);
+                           type);
     }
     if (!bundle->claims || !bundle->type.start || !bundle->program_count)
         return ub_fail(error, "the bundle lacks its claims, its program type or a program");

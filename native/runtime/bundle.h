@@ -37,6 +37,8 @@ enum ub_section_type {
     UB_SECTION_MAP = 4,     /* ub_map_definition, then its first entries */
     UB_SECTION_PROGRAM = 5, /* a name, then instructions */
     UB_SECTION_NATIVE = 6,  /* ub_native_header, then machine code */
+    UB_SECTION_PARTS = 7,   /* a ub_part for each map and writable global, by id */
+    UB_SECTION_ELEMENT = 8, /* in a pipeline's bundle: one element, as ub_section settings */
     /* A reader skips a type that it does not know if this bit is set, and refuses it otherwise. */
     UB_SECTION_OPTIONAL = 1 << 30,
     UB_SECTION_NOTES = UB_SECTION_OPTIONAL | 1, /* JSON, for hosts */
@@ -67,6 +69,17 @@ enum {
     UB_MAP_DATA = 1 << 30,     /* a section of globals: one value, of any size */
 };
 
+/* What a replace compares. The two hashes are the host's. */
+struct ub_part {
+    uint64_t id;     /* of its whole name */
+    uint64_t layout; /* of its C types */
+    uint32_t map;
+    uint32_t is_global;
+    uint32_t offset; /* of a global, in its section */
+    uint32_t size;
+    char name[UB_NAME_SIZE];
+};
+
 struct ub_native_header {
     char architecture[8];
     uint32_t program;
@@ -79,6 +92,8 @@ struct ub_bundle {
     const struct ub_claims *claims;
     struct ub_span type;
     struct ub_span notes;
+    const struct ub_part *parts;
+    uint32_t part_count;
     uint32_t helper_count;
     uint32_t map_count;
     uint32_t program_count;
@@ -101,5 +116,11 @@ struct ub_bundle {
 /* Checks the fixed header alone, so that the caller can decide whether it trusts the key.
  * `bytes` is aligned to 8. */
 const struct ub_header *ub_bundle_header(struct ub_span bytes, struct ub_text *error);
-/* Checks the header, then the signature, and only then reads the sections. */
+/* Checks the header and the signature, and then gives the bytes of the sections. */
+bool ub_bundle_open(struct ub_span bytes, struct ub_span *sections, struct ub_text *error);
+/* Takes the next section. Returns false if there is none, or if it runs past the end. */
+bool ub_take_section(struct ub_span *sections, uint32_t *type, struct ub_span *body);
+/* The body of the first one of this type. Its start is NULL if there is none. */
+struct ub_span ub_find_section(struct ub_span sections, uint32_t type);
+/* Opens the bundle of a program, and only then reads its sections. */
 bool ub_bundle_parse(struct ub_bundle *bundle, struct ub_span bytes, struct ub_text *error);

@@ -3,7 +3,7 @@
 #include "memory.h"
 
 /* The longest that a line is without its data. */
-enum { LINE_OVERHEAD = 64 };
+enum { LINE_OVERHEAD = 32 + UB_NAME_SIZE };
 
 static const char *const kind_names[] = {"printk", "ringbuf", "perf", "fault", "notify"};
 
@@ -35,7 +35,9 @@ bool ub_event_write(struct ub_text *reply, struct ub_event event, const uint8_t 
 {
     if (2 * (size_t)(event.size + LINE_OVERHEAD) > reply->size - reply->used)
         return false;
-    ub_print(reply, "%s %u %d ", kind_names[event.kind], event.extension, (int)event.map);
+    ub_print(reply, "%s %u ", kind_names[event.kind], event.extension);
+    ub_write_hex(reply, event.map, ub_string(event.map, UB_NAME_SIZE).size);
+    ub_print(reply, " ");
     ub_write_hex(reply, data, event.size);
     ub_print(reply, "\n");
     return true;

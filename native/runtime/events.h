@@ -14,14 +14,14 @@ enum ub_event_kind {
 struct ub_event {
     uint32_t kind;
     uint32_t extension;
-    uint32_t map; /* or UB_NO_MAP */
     uint32_t size;
+    char map[UB_NAME_SIZE]; /* by name, since a replace may renumber or remove it */
 };
 
 struct ub_events {
     uint64_t dropped; /* since the host last asked */
     size_t end;
-    uint8_t bytes[256 << 10];
+    uint8_t bytes[512 << 10];
 };
 
 bool ub_events_fit(const struct ub_events *events, size_t size);

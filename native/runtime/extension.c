@@ -5,8 +5,6 @@
 #include "probes/probes.h"
 #include "runtime.h"
 
-enum { STACK_SIZE = UB_MAX_FRAMES * UB_FRAME_SIZE };
-
 static bool same_shape(const struct ub_map *a, const struct ub_map *b)
 {
     uint32_t flags = (a->definition->flags ^ b->definition->flags) & UB_MAP_READ_ONLY;
@@ -34,32 +32,6 @@ int ub_extension_store(struct ub_extension *extension, struct ub_map *map, const
     return map->type->operations->update(map, ub_key_read(&buffer, map, key), value, flags);
 }
 
-static bool place_maps(struct ub_extension *extension, struct ub_text *error)
-{
-    uint8_t *box = extension->run.box;
-    struct ub_table_entry *table = (struct ub_table_entry *)(box + UB_TABLE);
-    uint64_t offset = UB_FIRST_MAP;
-    for (uint32_t i = 0; i < extension->bundle.map_count; i++) {
-        struct ub_map *map = &extension->maps[i];
-        if (!ub_map_init(map, extension->bundle.maps[i].definition, error))
-            return false;
-        uint64_t size = ub_round_up(map->type->operations->memory(&map->layout), UNIBPF_PAGE);
-        if (offset + size > UB_MAPS_END)
-            return ub_fail(error, "the maps need more than the 2 GiB that an extension has");
-        if (!ub_box_commit(box, offset, size))
-            return ub_fail(error, "the guest is out of memory: map %s needs %lu KiB",
-                           map->definition->name, size >> 10);
-        table[i] = (struct ub_table_entry){.offset = offset, .seed = unibpf_port_random()};
-        map->layout.box = box;
-        map->layout.offset = table[i].offset;
-        map->layout.seed = table[i].seed;
-        extension->map_memory += size;
-        offset += size + UNIBPF_PAGE;
-    }
-    return ub_box_seal(box, UB_TABLE, UB_MAX_MAPS * sizeof(*table)) ||
-           ub_fail(error, "the guest is out of memory");
-}
-
 static bool fill_map(struct ub_extension *extension, struct ub_map *map, struct ub_span entries)
 {
     const struct ub_layout *layout = &map->layout;
@@ -69,24 +41,38 @@ static bool fill_map(struct ub_extension *extension, struct ub_map *map, struct 
     for (const uint8_t *key = entries.start; key < entries.start + entries.size; key += size)
         if (ub_extension_store(extension, map, key, key + layout->key_size, UB_ANY))
             return false;
-    return !ub_map_is_constant(map) || ub_box_seal(layout->box, layout->offset, layout->value_size);
+    return !ub_map_is_constant(map) || ub_area_seal(extension->box, layout->offset);
 }
 
-static bool make_box(struct ub_extension *extension, struct ub_text *error)
+static bool make_map(struct ub_extension *extension, uint32_t index, struct ub_text *error)
 {
-    uint8_t *box = extension->run.box = ub_box_create();
-    if (!box || !ub_box_commit(box, UB_TABLE, UB_MAX_MAPS * sizeof(struct ub_table_entry)) ||
-        !ub_box_commit(box, UB_STACK_TOP - STACK_SIZE, STACK_SIZE) ||
-        !ub_box_commit(box, UB_CONTEXT, extension->type->context_size) ||
-        !ub_box_commit(box, UB_PACKET, UB_PACKET_AREA))
-        return ub_fail(error, "the guest is out of memory");
-    if (!place_maps(extension, error))
+    struct ub_map *map = &extension->maps[index];
+    const char *name = map->definition->name;
+    uint64_t size = map->type->operations->memory(&map->layout);
+    extension->map_memory += ub_round_up(size, UNIBPF_PAGE);
+    if (map->layout.offset)
+        return true;
+    map->layout.box = extension->run.box;
+    map->layout.seed = unibpf_port_random();
+    map->layout.offset = ub_area_take(extension->box, size, "map", name, error);
+    return map->layout.offset &&
+           (fill_map(extension, map, extension->bundle.maps[index].entries) ||
+            ub_fail(error, "map %s cannot hold the entries that it starts with", name));
+}
+
+static bool make_table(struct ub_extension *extension, struct ub_text *error)
+{
+    struct ub_run *run = &extension->run;
+    run->table = ub_area_take(extension->box, UB_MAX_MAPS * sizeof(struct ub_table_entry), "the",
+                              "table of maps", error);
+    if (!run->table)
         return false;
-    for (uint32_t i = 0; i < extension->bundle.map_count; i++)
-        if (!fill_map(extension, &extension->maps[i], extension->bundle.maps[i].entries))
-            return ub_fail(error, "map %s cannot hold the entries that it starts with",
-                           extension->maps[i].definition->name);
-    return true;
+    struct ub_table_entry *table = (struct ub_table_entry *)(run->box + run->table);
+    for (uint32_t i = 0; i < extension->bundle.map_count; i++) {
+        const struct ub_layout *layout = &extension->maps[i].layout;
+        table[i] = (struct ub_table_entry){.offset = layout->offset, .seed = layout->seed};
+    }
+    return ub_area_seal(extension->box, run->table) || ub_fail(error, "the guest is out of memory");
 }
 
 static bool load_programs(struct ub_extension *extension, struct ub_text *error)
@@ -94,6 +80,7 @@ static bool load_programs(struct ub_extension *extension, struct ub_text *error)
     for (uint32_t i = 0; i < extension->bundle.program_count; i++) {
         extension->programs[i].run = &extension->run;
         extension->programs[i].length = extension->bundle.programs[i].code.size / 8;
+        ub_yield();
         if (!extension->engine->load(extension, i, error))
             return false;
     }
@@ -108,59 +95,98 @@ static bool open_store(struct ub_extension *extension, struct ub_text *error)
     return true;
 }
 
-static void destroy(struct ub_extension *extension)
+struct ub_extension *ub_extension_open(struct unibpf *runtime, struct ub_span bundle,
+                                       const struct ub_engine *engine, struct ub_text *error)
 {
-    for (uint32_t i = 0; i < extension->bundle.program_count; i++)
+    struct ub_extension *extension = ub_allocate(sizeof(*extension));
+    bool good = extension || ub_fail(error, "the guest is out of memory");
+    if (good) {
+        extension->run.extension = extension;
+        extension->runtime = runtime;
+        extension->engine = engine;
+        good = ub_admit(extension, bundle, error);
+    }
+    for (uint32_t i = 0; good && i < extension->bundle.map_count; i++)
+        good = ub_map_init(&extension->maps[i], extension->bundle.maps[i].definition, error);
+    if (good)
+        return extension;
+    ub_free(extension);
+    ub_free((void *)bundle.start);
+    return NULL;
+}
+
+bool ub_extension_build(struct ub_extension *extension, struct ub_text *error)
+{
+    extension->run.box = extension->box->base;
+    for (uint32_t i = 0; i < extension->bundle.map_count; i++, ub_yield())
+        if (!make_map(extension, i, error))
+            return false;
+    if (!make_table(extension, error) || !load_programs(extension, error) ||
+        !open_store(extension, error))
+        return false;
+    extension->id = extension->serial = ++extension->runtime->last_id;
+    return true;
+}
+
+void ub_extension_destroy(struct ub_extension *extension)
+{
+    for (uint32_t i = 0; i < extension->bundle.program_count; i++, ub_yield())
         extension->engine->unload(&extension->programs[i]);
-    ub_box_destroy(extension->run.box);
+    for (uint32_t i = 0; i < extension->bundle.map_count; i++, ub_yield())
+        ub_area_leave(extension->box, extension->maps[i].layout.offset);
+    ub_area_leave(extension->box, extension->run.table);
+    ub_box_leave(extension->box);
+    ub_yield();
+    ub_free((void *)extension->bundle.header);
     ub_free(extension);
 }
 
 struct ub_extension *ub_extension_load(struct unibpf *runtime, struct ub_span bundle,
-                                       const struct ub_engine *engine, struct ub_text *error)
+                                       const struct ub_engine *engine, struct ub_box *box,
+                                       struct ub_text *error)
 {
-    struct ub_extension *extension = NULL;
-    if (runtime->extension_count == UB_MAX_EXTENSIONS) {
+    struct ub_extension *extension = ub_extension_open(runtime, bundle, engine, error);
+    if (!extension)
+        return NULL;
+    if (box && extension->bundle.claims->checks & UB_VERIFIED)
+        (extension->box = box)->users++;
+    else
+        extension->box = ub_box_create(2 * (UB_MAX_MAPS + 1)); /* with room for a replace */
+
+    if (runtime->extension_count == UB_MAX_EXTENSIONS)
         ub_print(error, "the guest already has its limit of %u extensions", UB_MAX_EXTENSIONS);
-    } else if (!(extension = ub_allocate(sizeof(*extension)))) { // NOLINT(*-assignment-in-if*)
+    else if (!extension->box)
         ub_print(error, "the guest is out of memory");
-    } else {
-        extension->run.extension = extension;
-        extension->runtime = runtime;
-        extension->engine = engine;
-        if (ub_admit(extension, bundle, error) && make_box(extension, error) &&
-            load_programs(extension, error) && open_store(extension, error)) {
-            extension->id = ++runtime->last_id;
-            return runtime->extensions[runtime->extension_count++] = extension;
-        }
-        destroy(extension);
-    }
-    ub_free((void *)bundle.start);
+    else if (ub_extension_build(extension, error))
+        return runtime->extensions[runtime->extension_count++] = extension;
+    ub_extension_destroy(extension);
     return NULL;
 }
 
 void ub_extension_unload(struct ub_extension *extension)
 {
     struct unibpf *runtime = extension->runtime;
-    void *bundle = (void *)extension->bundle.header;
     uint32_t kept = 0;
+    if (runtime->replace.old == extension)
+        ub_replace_cancel(runtime);
     for (uint32_t i = 0; i < runtime->extension_count; i++)
         if (runtime->extensions[i] != extension)
             runtime->extensions[kept++] = runtime->extensions[i];
     runtime->extension_count = kept;
     ub_probes_detach(extension, (struct ub_span){0});
-    ub_hooks_detach(extension);
+    ub_hooks_hand_over(extension, NULL);
     ub_extension_drain(extension, true);
-    destroy(extension);
-    ub_free(bundle);
+    ub_extension_destroy(extension);
 }
 
-bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind, uint32_t map,
-                       struct ub_span data, struct ub_span more)
+bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind,
+                       const struct ub_map *map, struct ub_span data, struct ub_span more)
 {
-    struct ub_event event = {.kind = kind, .extension = extension->id, .map = map};
+    struct ub_event event = {.kind = kind, .extension = extension->id};
+    if (map)
+        memcpy(event.map, map->definition->name, UB_NAME_SIZE);
     bool added = ub_events_add(&extension->runtime->events, event, data, more);
-    extension->dropped += !added;
+    extension->history.dropped += !added;
     return added;
 }
 
@@ -171,7 +197,8 @@ bool ub_extension_drain(struct ub_extension *extension, bool last)
         while (ub_ringbuf_peek(&extension->maps[i], &record)) {
             if (!last && !ub_events_fit(&extension->runtime->events, record.size))
                 return true;
-            ub_extension_emit(extension, UB_EVENT_RINGBUF, i, record, (struct ub_span){0});
+            ub_extension_emit(extension, UB_EVENT_RINGBUF, &extension->maps[i], record,
+                              (struct ub_span){0});
             ub_ringbuf_consume(&extension->maps[i], record);
         }
     }

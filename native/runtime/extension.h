@@ -7,41 +7,60 @@
 #include "run.h"
 #include "spec.h"
 
+struct ub_element;
+
 struct ub_extension {
     struct ub_run run;
     struct unibpf *runtime;
+    struct ub_box *box;
     uint32_t id;
+    uint32_t serial;            /* names its maps. It starts as the id, and a replace changes it */
+    struct ub_element *element; /* of the pipeline, if it is one */
+    uint64_t held_until;        /* while that element's packets wait for a migration; or 0 */
     const struct ub_engine *engine;
     const struct ub_program_type *type;
     const struct ub_helper *helpers[UB_MAX_HELPERS]; /* in the bundle's order */
     struct ub_program programs[UB_MAX_PROGRAMS];
-    uint64_t runs;
-    uint64_t faults;
-    uint64_t dropped;
-    uint64_t skipped;
+    struct ub_history { /* which outlasts a replace */
+        uint64_t runs;
+        uint64_t faults;
+        uint64_t dropped;
+        uint64_t skipped;
+        char fault[128]; /* the latest */
+        size_t fault_size;
+    } history;
     uint64_t map_memory;
-    char fault[128]; /* the latest */
-    size_t fault_size;
     struct ub_bundle bundle;
     struct ub_map maps[UB_MAX_MAPS];
 };
 
-/* Loads a bundle from a block of ub_allocate, which it keeps or frees. On failure nothing in the
- * guest has changed. */
+/* Loads a bundle from a block of ub_allocate, which it keeps or frees. A verified one joins `box`,
+ * if that is not NULL. On failure nothing in the guest has changed. */
 struct ub_extension *ub_extension_load(struct unibpf *runtime, struct ub_span bundle,
-                                       const struct ub_engine *engine, struct ub_text *error);
+                                       const struct ub_engine *engine, struct ub_box *box,
+                                       struct ub_text *error);
 void ub_extension_unload(struct ub_extension *extension);
+
+/* The steps of a load, which a replace takes too. The first takes over the bundle, and checks it.
+ * The second makes the code, and each map that has no place in `extension->box` yet. */
+struct ub_extension *ub_extension_open(struct unibpf *runtime, struct ub_span bundle,
+                                       const struct ub_engine *engine, struct ub_text *error);
+bool ub_extension_build(struct ub_extension *extension, struct ub_text *error);
+void ub_extension_destroy(struct ub_extension *extension);
 
 /* Parses a bundle if the guest trusts it, and finds the program type and helpers that it was
  * verified against. */
 bool ub_admit(struct ub_extension *extension, struct ub_span bundle, struct ub_text *error);
+/* The parts of that which apply to anything that is signed. */
+bool ub_admit_key(const struct unibpf *runtime, const uint8_t *key, struct ub_text *error);
+bool ub_admit_claims(const struct ub_claims *claims, struct ub_text *error);
 
 /* Stores an entry for the host or from a bundle. Returns 0 or a negative error number. */
 int ub_extension_store(struct ub_extension *extension, struct ub_map *map, const uint8_t *key,
                        const uint8_t *value, uint64_t flags);
 
-bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind, uint32_t map,
-                       struct ub_span data, struct ub_span more);
+bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind,
+                       const struct ub_map *map, struct ub_span data, struct ub_span more);
 /* Moves ring-buffer records to the guest's events. Those that do not fit stay where they are,
  * unless this is the `last` chance. Returns whether any stayed. */
 bool ub_extension_drain(struct ub_extension *extension, bool last);

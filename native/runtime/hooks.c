@@ -38,11 +38,11 @@ void ub_hooks_list(struct ub_text *reply)
     }
 }
 
-void ub_hooks_detach(const struct ub_extension *extension)
+void ub_hooks_hand_over(const struct ub_extension *from, struct ub_extension *to)
 {
     for (size_t i = 0; i < hook_count; i++)
-        if (hooks[i]->attached == extension)
-            hooks[i]->attached = NULL;
+        if (hooks[i]->attached == from)
+            hooks[i]->attached = to;
 }
 
 uint64_t unibpf_call(struct unibpf_hook *hook, const void *context, const void *data, size_t size,
@@ -55,7 +55,7 @@ uint64_t unibpf_call(struct unibpf_hook *hook, const void *context, const void *
     struct ub_run *run = &extension->run;
     uint64_t value = fallback;
     if (busy || run->in_use || size > UB_MAX_DATA) {
-        extension->skipped++;
+        extension->history.skipped++;
     } else {
         ub_run_prepare(run, (struct ub_span){data ? data : "", data ? size : 0}, 0);
         if (context)

@@ -20,6 +20,8 @@ void *unibpf_port_reserve(size_t size);
 /* Backs part of a reserved range with zeroed memory, writable and not executable. */
 bool unibpf_port_commit(void *start, size_t size);
 bool unibpf_port_seal(void *start, size_t size, enum unibpf_seal seal);
+/* Gives back the memory behind part of a reserved range, in which every access then traps. */
+void unibpf_port_decommit(void *start, size_t size);
 /* Gives back a whole reserved range, and whatever was committed in it. */
 void unibpf_port_release(void *start, size_t size);
 
@@ -30,13 +32,42 @@ uint64_t unibpf_port_random(void);
 
 /* One pointer of storage for the calling thread, at first NULL. Also called in a trap. */
 void **unibpf_port_thread_slot(void);
-/* Lets the application run. Long commands call it about every millisecond. */
+/* Lets the application run. Long commands call it at least every millisecond or so. */
 void unibpf_port_yield(void);
 void unibpf_port_console_write(void *console, const char *text, size_t size);
 
 /* Calls `visit` with each name in a folder of the shared folder. `path` is relative, may be empty,
  * and holds no "..". Returns false if there is no such folder. */
 bool unibpf_port_list(const char *path, void (*visit)(void *, const char *, size_t), void *cookie);
+
+/* Reads a file of the shared folder, whose path is as above. Returns how many bytes it read, fewer
+ * only at the end of the file, or -1. It may yield. */
+int64_t unibpf_port_read_file(const char *path, uint64_t offset, void *to, size_t size);
+
+/* ---- What a port provides for pipelines ----
+ *
+ * Network devices are numbered from 0, in the order in which the VM was given them. The runtime
+ * lends them its own buffers, which lie in committed memory, each within one page. The port may use
+ * the 32 bytes in front of a frame. None of these functions may yield, except the first. */
+
+enum unibpf_direction { UNIBPF_RECEIVE, UNIBPF_SEND };
+enum { UNIBPF_MAX_DEVICES = 8, UNIBPF_MAX_LENT = 256 /* in each direction */ };
+
+struct unibpf_frame {
+    uint8_t *data;
+    uint32_t size; /* the room to receive in, or the bytes received or to send */
+    uint32_t tag;  /* the runtime's; the port only hands it back */
+};
+
+/* Returns false if there is no such device. A device that is open stays so. */
+bool unibpf_port_net_open(uint32_t device);
+/* Takes as many frames as it has room for, from the first on, and returns their number. */
+size_t unibpf_port_net_lend(uint32_t device, enum unibpf_direction direction,
+                            const struct unibpf_frame *frames, size_t count);
+/* Gives back up to `count` frames that were filled or sent, oldest first, with their size and tag.
+ * A frame that was too long for its buffer comes back with the size UINT32_MAX, or not at all. */
+size_t unibpf_port_net_take(uint32_t device, enum unibpf_direction direction,
+                            struct unibpf_frame *frames, size_t count);
 
 /* ---- What a port provides for tracing ----
  *
@@ -72,6 +103,11 @@ void unibpf_stop(struct unibpf *runtime);
 
 /* Hands over bytes from the console. Commands run, and are answered, before it returns. */
 void unibpf_console_input(struct unibpf *runtime, const char *text, size_t size);
+
+/* Lets the pipeline move some packets. Returns how many nanoseconds the port may now sleep, unless
+ * a frame or console input comes first; UINT64_MAX for ever. A port with devices calls it from its
+ * main loop, and from unibpf_port_yield. */
+uint64_t unibpf_poll(struct unibpf *runtime);
 
 /* Called on a page fault. If a program caused it, returns the address at which the port must
  * resume the thread, with its stack as it is. Otherwise returns 0: the fault is the port's. */

@@ -28,10 +28,11 @@ void ub_run_publish_packet(struct ub_run *run)
 void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port)
 {
     const struct ub_program_type *type = run->extension->type;
-    run->packet = (struct ub_packet){.floor = UB_PACKET_DATA - UB_HEADROOM,
+    run->packet = (struct ub_extent){.floor = UB_PACKET_DATA - UB_HEADROOM,
                                      .meta = UB_PACKET_DATA,
                                      .data = UB_PACKET_DATA,
-                                     .end = UB_PACKET_DATA + data.size};
+                                     .end = UB_PACKET_DATA + data.size,
+                                     .ceiling = UB_PACKET + UB_PACKET_AREA};
     memcpy(run->box + UB_PACKET_DATA, data.start, data.size);
     run->box[UB_PACKET_DATA + data.size] = 0; /* so that text can be handed to a helper */
     memset(run->box + UB_CONTEXT, 0, type->context_size);
@@ -75,10 +76,10 @@ uintptr_t unibpf_page_fault(uintptr_t address, bool write)
     return (uintptr_t)resume_after_page_fault;
 }
 
-static void record_fault(struct ub_run *run)
+void ub_run_record_fault(struct ub_run *run)
 {
     struct ub_extension *extension = run->extension;
-    struct ub_text text = UB_TEXT(extension->fault);
+    struct ub_text text = UB_TEXT(extension->history.fault);
     int64_t offset = run->fault_offset;
     if (run->fault == UB_FAULT_BUDGET)
         ub_print(&text, "it used up its budget of %lu instructions",
@@ -90,10 +91,10 @@ static void record_fault(struct ub_run *run)
                  run->fault == UB_FAULT_WRITE ? "write" : "read", offset < 0 ? "-" : "",
                  offset < 0 ? -offset : offset,
                  run->fault == UB_FAULT_WRITE ? "writable" : "mapped");
-    extension->fault_size = text.used;
-    extension->faults++;
+    extension->history.fault_size = text.used;
+    extension->history.faults++;
     ub_extension_drain(extension, false); /* frees the records that the run had reserved */
-    ub_extension_emit(extension, UB_EVENT_FAULT, UB_NO_MAP,
+    ub_extension_emit(extension, UB_EVENT_FAULT, NULL,
                       (struct ub_span){(const uint8_t *)text.start, text.used},
                       (struct ub_span){0});
 }
@@ -104,7 +105,7 @@ static struct ub_outcome follow_tail_calls(struct ub_run *run, struct ub_outcome
     while (run->next) {
         const struct ub_program *program = run->next;
         run->next = NULL;
-        outcome = program->entry(run->box, UB_CONTEXT, UB_TABLE, outcome.budget, program);
+        outcome = program->entry(run->box, UB_CONTEXT, run->table, outcome.budget, program);
     }
     run->tail_calls = 0;
     return outcome;
@@ -133,8 +134,8 @@ bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument)
 static inline struct ub_outcome execute(struct ub_run *run, int64_t budget)
 {
     const struct ub_program *program = &run->extension->programs[0];
-    run->extension->runs++;
-    struct ub_outcome outcome = program->entry(run->box, UB_CONTEXT, UB_TABLE, budget, program);
+    run->extension->history.runs++;
+    struct ub_outcome outcome = program->entry(run->box, UB_CONTEXT, run->table, budget, program);
     return __builtin_expect(run->next != NULL, 0) ? follow_tail_calls(run, outcome) : outcome;
 }
 
@@ -143,17 +144,22 @@ static uint64_t value_of(const struct ub_run *run, struct ub_outcome outcome)
     return run->extension->type->returns_32_bits ? (uint32_t)outcome.value : outcome.value;
 }
 
+uint64_t ub_run_execute(struct ub_run *run)
+{
+    return value_of(run, execute(run, run->extension->runtime->settings.budget));
+}
+
 /* Each probe and hook takes this path, so it does ub_run_guarded's work itself, in one frame. */
 bool ub_run_once(struct ub_run *run, uint64_t *value)
 {
     void **current = unibpf_port_thread_slot();
     if (__builtin_setjmp(run->escape)) {
         *current = NULL;
-        record_fault(run);
+        ub_run_record_fault(run);
         return false;
     }
     *current = run;
-    *value = value_of(run, execute(run, run->extension->runtime->settings.budget));
+    *value = ub_run_execute(run);
     *current = NULL;
     return true;
 }
@@ -186,10 +192,12 @@ bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result
     *result = (struct ub_result){0};
     for (uint64_t yielded = 0; result->runs < repeat && result->ns < REPLY_NS;) {
         if (!ub_run_guarded(run, run_batch, &(struct batch){run, repeat - result->runs, result})) {
-            record_fault(run);
+            ub_run_record_fault(run);
             return false;
         }
         if (result->ns - yielded > YIELD_NS) {
+            if (run->extension->element)
+                break; /* packets would overwrite the context */
             run->in_use = true;
             ub_yield();
             run->in_use = false;

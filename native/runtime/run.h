@@ -4,12 +4,14 @@
 #include "abi.h"
 #include "text.h"
 
-/* Box offsets, with floor <= meta <= data <= end. The context only holds a copy. */
-struct ub_packet {
+/* A packet: box offsets, with floor <= meta <= data <= end <= ceiling. The context only holds a
+ * copy. */
+struct ub_extent {
     uint32_t floor;
     uint32_t meta;
     uint32_t data;
     uint32_t end;
+    uint32_t ceiling;
 };
 
 /* Linux leaves an XDP program this much room in front of a packet. */
@@ -21,8 +23,9 @@ enum ub_fault_kind { UB_FAULT_READ, UB_FAULT_WRITE, UB_FAULT_BUDGET, UB_FAULT_DE
 struct ub_run {
     int64_t budget; /* first, where a gate finds it */
     uint8_t *box;
+    uint32_t table; /* where its maps are listed */
     struct ub_extension *extension;
-    struct ub_packet packet;
+    struct ub_extent packet;
     const struct ub_program *next; /* set by a tail call */
     uint32_t tail_calls;
     bool in_use; /* by a series of runs that has yielded to the application */
@@ -44,6 +47,11 @@ void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port);
 bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result);
 /* Runs once on the context as it is. After a fault, returns false and leaves `value` alone. */
 bool ub_run_once(struct ub_run *run, uint64_t *value);
+
+/* For work under ub_run_guarded: one run on the context as it is, which returns its value. */
+uint64_t ub_run_execute(struct ub_run *run);
+/* Puts the fault that cut such work short on the extension's record. */
+void ub_run_record_fault(struct ub_run *run);
 
 /* Does work that touches the box. Returns false if a fault cut it short. */
 bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument);

@@ -1,14 +1,15 @@
 #include "runtime.h"
 
 #include "extension.h"
+#include "net/pipeline.h"
 
 bool ub_busy;
 
 void ub_yield(void)
 {
-    ub_set_busy(false);
+    bool busy = ub_set_busy(false);
     unibpf_port_yield();
-    ub_set_busy(true);
+    ub_set_busy(busy);
 }
 
 static const char *read_setting(struct unibpf *runtime, struct ub_span word)
@@ -71,6 +72,7 @@ struct unibpf *unibpf_start(const char *settings, void *console, const char **er
 
 void unibpf_stop(struct unibpf *runtime)
 {
+    ub_pipeline_destroy(runtime->pipeline);
     while (runtime->extension_count)
         ub_extension_unload(runtime->extensions[0]);
     ub_store_close(&runtime->store);

@@ -3,6 +3,7 @@
 
 #include "console/console.h"
 #include "events.h"
+#include "replace.h"
 #include "store.h"
 
 enum { UB_MAX_KEYS = 16, UB_MAX_PATH = 1024, UB_DEFAULT_BUDGET = 1 << 24 };
@@ -26,6 +27,9 @@ struct unibpf {
     uint32_t last_id;
     struct ub_extension *extensions[UB_MAX_EXTENSIONS]; /* oldest first */
     uint32_t extension_count;
+    struct ub_replace replace;
+    struct ub_pipeline *pipeline;
+    bool in_command; /* so that nothing else changes extensions while it yields */
     struct ub_store store;
     struct ub_store symbols;
     uint32_t symbol_count;

@@ -66,7 +66,7 @@ def test_a_new_box_holds_nothing_of_an_old_one(load, c):
 
 def test_read_only_data_and_the_table_cannot_be_written(load, c):
     constant = load(c("const int fixed = 1; MAIN { *(volatile int *)&fixed = 2; return 0; }"))
-    table = load(c("MAIN { *(volatile int *)0x10000 = 2; return 0; }"))
+    table = load(c("MAIN { *(volatile int *)0x100000 = 2; return 0; }"))
     for ext in (constant, table):
         with pytest.raises(Fault, match="not writable"):
             ext.run()

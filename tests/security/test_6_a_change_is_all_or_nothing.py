@@ -15,11 +15,11 @@ LARGE = "MAP(table, ARRAY, ENTRIES, __u32, __u64); MAIN { return 0; }"
 
 
 def test_a_failed_load_leaves_all_as_it_was(c):
-    with boot(memory=64) as guest:
+    with boot() as guest:
         old = guest.load(WORDS)
         old.run(b"kept")
         failures = {
-            "out of memory: map table": (c(LARGE), {"cflags": ["-DENTRIES=8000000"]}),
+            "out of memory: map table": (c(LARGE), {"cflags": ["-DENTRIES=40000000"]}),
             "past the end": ("programs/security/out_of_bounds.c", {}),
             "unverified": (HASH, {"verify": False}),
         }
@@ -31,11 +31,11 @@ def test_a_failed_load_leaves_all_as_it_was(c):
 
 
 def test_loads_that_fail_or_end_give_their_memory_back(c, engine):
-    two = c("MAP(other, ARRAY, 1000000, __u32, __u64);" + LARGE)
-    with boot(memory=64) as guest:
+    two = c("MAP(other, ARRAY, 3000000, __u32, __u64);" + LARGE)
+    with boot() as guest:
         for _ in range(12):
             with pytest.raises(Error, match="out of memory"):
-                guest.load(two, engine=engine, cflags=["-DENTRIES=7500000"])
+                guest.load(two, engine=engine, cflags=["-DENTRIES=40000000"])
             guest.load(two, engine=engine, cflags=["-DENTRIES=1000000"]).unload()
 
 

@@ -47,12 +47,54 @@ def _vm(command: ArgumentParser) -> None:
     add("--lab", action="store_true", help="admit anything that is signed")
 
 
-def _guest(command: ArgumentParser) -> None:
+def _guest(command: ArgumentParser, *, engines: bool = True) -> None:
     group = command.add_mutually_exclusive_group()
     group.add_argument("-u", "--socket", help="use the VM at this debug socket")
     group.add_argument("--local", action="store_true", help="use a guest in this process")
-    command.add_argument("--engine", default="native", choices=("native", "jit", "interp"))
+    if engines:
+        command.add_argument("--engine", default="native", choices=("native", "jit", "interp"))
     _vm(command)
+
+
+def _net(parent: ArgumentParser) -> None:
+    actions = parent.add_subparsers(dest="action", required=True, metavar="COMMAND")
+
+    def action(name: str, summary: str, *, configured: bool = True) -> ArgumentParser:
+        command = actions.add_parser(name, help=summary, description=summary)
+        if configured:
+            command.add_argument(
+                "configuration", metavar="CONFIG", help="a file in Click's language"
+            )
+            command.add_argument(
+                "parameters", nargs="*", metavar="NAME=VALUE", help="for a $NAME in it"
+            )
+        return command
+
+    run = action("run", "run a pipeline: in a VM if it has devices, and otherwise in this process")
+    run.add_argument("--duration", metavar="TIME", help="stop after this long")
+    run.add_argument("--counters", action="store_true", help="show every element's at the end")
+    run.add_argument("--json", action="store_true", help="report the counters as JSON")
+    _guest(run, engines=False)
+
+    graph = action("graph", "check a pipeline and draw it")
+    graph.add_argument("-o", "--output", metavar="FILE", help="ending in .svg, .png, .pdf or .dot")
+
+    sign = action("sign", "verify a pipeline's programs, and sign it all into a bundle")
+    sign.add_argument("-o", "--output", required=True, metavar="BUNDLE")
+    sign.add_argument("--expires", metavar="WHEN", help="as in 90m, 12h, 30d or 2030-01-31")
+    _spec(sign)
+    _key(sign)
+
+    reconfigure = action(
+        "reconfigure", "have a Control element replace a program", configured=False
+    )
+    add = reconfigure.add_argument
+    add("address", metavar="HOST[:PORT]", help="of the Control element (default port: 4444)")
+    add("id", type=int, metavar="ID", help="of the BPF element")
+    add("bundle", metavar="BUNDLE", help="its path in the guest's shared folder")
+    add("--timeout", default="10s", metavar="TIME", help="for each reply (default: 10s)")
+    add("--json", action="store_true", help="report as JSON")
+    _key(reconfigure)
 
 
 def parser() -> ArgumentParser:
@@ -119,6 +161,8 @@ def parser() -> ArgumentParser:
     add("--duration", metavar="TIME", help="stop after this long (default: at Ctrl-C)")
     add("--json", action="store_true", help="print a line of JSON each second, and for each call")
     _guest(trace)
+
+    _net(command("net", "run, draw, sign and reconfigure Click pipelines"))
 
     sdk = command("sdk", "write the runtime as a Unikraft library")
     sdk.add_argument("folder", metavar="DIR", help="a new or empty folder")

@@ -18,6 +18,7 @@ from unibpf.errors import Denied, Error
 from unibpf.guests.settings import Settings
 from unibpf.plain import plain
 from unibpf.toolchain import build, keys
+from unibpf.toolchain.settings import parse_settings
 from unibpf.toolchain.verifier import Verdict
 
 
@@ -42,7 +43,7 @@ def report_error(error: Error) -> None:
 
 def _options(arguments: Namespace) -> build.Keywords:
     options: build.Keywords = {
-        "settings": values.parse_settings(arguments.set),
+        "settings": parse_settings(arguments.set),
         "cflags": [*(f"-I{each}" for each in arguments.I), *(f"-D{each}" for each in arguments.D)],
         "strict_division": arguments.strict_division,
         "require_termination": arguments.require_termination,
@@ -105,11 +106,6 @@ def verify(arguments: Namespace) -> None:
 
 def sign(arguments: Namespace) -> None:
     output = Path(arguments.output)
-    with contextlib.suppress(FileNotFoundError, IsADirectoryError, PermissionError):
-        if output.is_file() and output.stat().st_size:
-            with output.open("rb") as old:
-                if old.read(len(_native.MAGIC)) != _native.MAGIC:
-                    raise Error(f"{output} exists and is not a bundle, so it is not overwritten")
     bundle = unibpf.sign(
         arguments.program,
         arguments.name,
@@ -190,6 +186,12 @@ def trace(arguments: Namespace) -> None:
     from unibpf.cli.trace import watch
 
     watch(arguments)
+
+
+def net(arguments: Namespace) -> None:
+    from unibpf.cli import net
+
+    getattr(net, arguments.action)(arguments)
 
 
 def sdk(arguments: Namespace) -> None:

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import ast
-import contextlib
-import json
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -16,29 +12,11 @@ from unibpf.toolchain.ctype import Struct
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def parse(text: str) -> Any:
-    """A number, a Python literal, or JSON. Anything else is text."""
-    for reader in (ast.literal_eval, json.loads):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return reader(text)
-    return text
-
-
 def parse_hex(text: str) -> bytes:
     try:
         return bytes.fromhex(re.sub("0[xX]|:", " ", text))
     except ValueError:
         raise Error(f"{text[:60]} is not hex, which has two digits to a byte") from None
-
-
-def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
-    settings = {}
-    for assignment in assignments:
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise Error(f"a setting is NAME=VALUE, not {assignment}")
-        settings[name] = parse(value)
-    return settings
 
 
 def parse_moment(text: str | None) -> datetime | None:

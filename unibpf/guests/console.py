@@ -15,6 +15,7 @@ from unibpf.errors import Error, Fault
 _HEADER = re.compile(rb"([a-z]{1,10}) (\d{1,9})\n")
 _LONGEST_HEADER = 64
 _LAST_WORDS = 1000
+_UPLOAD_PIECE = 16 << 10  # packets wait while the guest decodes one
 
 
 class Channel(Protocol):
@@ -74,6 +75,25 @@ class Console:
         if status == b"ok":
             return reply
         raise (Fault if status == b"fault" else Error)(reply.decode("ascii", "replace")[:2000])
+
+    def upload(self, command: str, data: bytes) -> bytes:
+        """Sends a bundle piece by piece, and returns the reply to the last."""
+        view, reply = memoryview(data), b""
+        with self.lock:
+            for offset in range(0, len(data), _UPLOAD_PIECE):
+                piece = view[offset : offset + _UPLOAD_PIECE]
+                reply = self.request(f"{command} {len(data)} {offset}", piece)
+        return reply
+
+    def download(self, command: str) -> bytes:
+        data = bytearray()
+        with self.lock:
+            while len(data) <= _native.MAX_BUNDLE:
+                piece = unhex(self.request(f"{command} {len(data)}"), command)
+                data += piece
+                if len(piece) < _native.PIECE:
+                    return bytes(data)
+        raise malformed(command)
 
     def _deliver(self, channel: Channel, line: bytes) -> tuple[bytes, bytes]:
         try:

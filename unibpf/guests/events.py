@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from unibpf.guests.console import Console, malformed, numbers, unhex
@@ -39,7 +38,7 @@ class Event(NamedTuple):
         return f"<Event {origin}{str(self)[:200]}>"
 
 
-def read_events(console: Console, command: str, map_name: Callable[[int, int], str]) -> list[Event]:
+def read_events(console: Console, command: str, limit: int | None = None) -> list[Event]:
     events, dropped = [], 0
     origins: dict[bytes, tuple[str, int, str | None]] = {}
     for _piece in range(_MAX_PIECES):
@@ -47,20 +46,18 @@ def read_events(console: Console, command: str, map_name: Callable[[int, int], s
         for row in rows:
             head, _, data = row.rpartition(b" ")
             if head not in origins:
-                origins[head] = _origin(head, map_name)
+                origins[head] = _origin(head)
             events.append(Event(*origins[head], unhex(data, "events")))
         state, _, count = last.partition(b" ")
         dropped += numbers(count, 1, "events")[0]
-        if state != b"more":
+        if state != b"more" or (limit is not None and len(events) >= limit):
             break
     return [*events, Event("dropped", None, dropped=dropped)] if dropped else events
 
 
-def _origin(head: bytes, map_name: Callable[[int, int], str]) -> tuple[str, int, str | None]:
-    kind, _, place = head.partition(b" ")
-    if kind not in _KINDS:
+def _origin(head: bytes) -> tuple[str, int, str | None]:
+    words = head.split(b" ")
+    if len(words) != 3 or words[0] not in _KINDS:
         raise malformed("events")
-    if place.endswith(b" -1"):
-        return _KINDS[kind], numbers(place[:-3], 1, "events")[0], None
-    extension, index = numbers(place, 2, "events")
-    return _KINDS[kind], extension, map_name(extension, index)
+    name = plain(decode(unhex(words[2], "events")))
+    return _KINDS[words[0]], numbers(words[1], 1, "events")[0], name or None

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
-from unibpf import _native
+from unibpf import _native, files
 from unibpf.errors import Error, Fault
-from unibpf.guests.console import Console, malformed, numbers, unhex
+from unibpf.guests.connection import Connection
+from unibpf.guests.console import malformed, numbers, unhex
 from unibpf.guests.events import Event, read_events
 from unibpf.guests.globals import Globals
 from unibpf.guests.maps import Maps
-from unibpf.guests.targets import MOMENTS, Targets
+from unibpf.guests.replace import Migrate, replace
+from unibpf.guests.targets import MOMENTS
+from unibpf.guests.version import Version
 from unibpf.plain import plain
-from unibpf.toolchain import listing
+from unibpf.toolchain import build, listing
 from unibpf.toolchain.bundle import Bundle
-
-ENGINES = ("native", "jit", "interp")
 
 
 @dataclass(frozen=True)
@@ -48,40 +48,76 @@ class Status:
     last_fault: str | None
 
 
+def _check_names(targets: tuple[str, ...]) -> None:
+    for target in (each for each in targets if not isinstance(each, str)):
+        raise Error(f"a function or a hook is given by its name, not as {target!r:.60}")
+
+
 class Extension:
     """Made by `Guest.load`. It stays loaded until `unload`, or the end of a `with` block."""
 
     def __init__(
         self,
-        console: Console,
-        targets: Targets,
+        connection: Connection,
         number: int,
         engine: str,
         kind: str,
-        name: str,
         bundle: Bundle | None = None,
     ) -> None:
-        self._console = console
-        self._targets = targets
+        self._connection = connection
+        self._console, self._targets = connection.console, connection.targets
+        self._version = bundle and Version(self._console, number, bundle)
         self.id = number
         self.engine = engine
         self.type = kind
-        self.name = name
-        if bundle:
-            self.bundle = bundle
-
-    @cached_property
-    def bundle(self) -> Bundle:
-        return Bundle(self._pull(f"ext-bundle {self.id}"), f"extension {self.id}")
-
-    @cached_property
-    def maps(self) -> Mapping[str, Any]:
+        self.maps: Mapping[str, Any] = Maps(self._current)
         """Each map by its name: a `Map`, or a `Queue` for a queue or a stack."""
-        return Maps(self._console, self.id, self.bundle)
+        self.globals = Globals(self._current)
 
-    @cached_property
-    def globals(self) -> Globals:
-        return Globals(self._console, self.id, self.bundle)
+    def _current(self) -> Version:
+        return self._version or self._refresh()
+
+    def _refresh(self) -> Version:
+        with self._console.lock:
+            (serial,) = numbers(self._console.request(f"ext-serial {self.id}"), 1, "ext-serial")
+            if not self._version or self._version.serial != serial:
+                data = self._console.download(f"ext-bundle {self.id}")
+                self._version = Version(self._console, serial, Bundle(data, f"extension {self.id}"))
+            return self._version
+
+    @property
+    def bundle(self) -> Bundle:
+        return self._current().bundle
+
+    @property
+    def name(self) -> str:
+        """Of its program."""
+        return self.bundle.name
+
+    def replace(
+        self,
+        path: files.PathLike | Bundle,
+        name: str | None = None,
+        *,
+        migrate: Migrate | None = None,
+        engine: str | None = None,
+        verify: bool = True,
+        **options: Unpack[build.Keywords],
+    ) -> Self:
+        """Switches to another program of the same type, between two runs, or changes nothing.
+
+        Maps and writable globals are kept by name. If one has changed its layout, `migrate(old,
+        new)` must fill it: `new` has the `maps` and `globals` that start afresh.
+        """
+        if migrate is not None and not callable(migrate):
+            raise Error("migrate is a function that takes the old state and the new")
+        engine = engine or self.engine
+        bundle = self._connection.prepare(path, name, engine, verify, options)
+        with self._console.lock:
+            old, self._version = self._current(), None  # after a failure, the guest is asked
+            self._version = replace(old, f"{self.id} {engine}", bundle, migrate)
+            self.engine = engine
+        return self
 
     @property
     def status(self) -> Status:
@@ -124,8 +160,9 @@ class Extension:
         `at` is "entry", "return" or "both". By default the section says, as in `tracer/return`.
         If one target is refused, nothing is attached.
         """
-        if not targets or not all(isinstance(each, str) for each in targets):
+        if not targets:
             raise Error("attach takes the names of functions or of hooks")
+        _check_names(targets)
         if self.type == "tracer":
             said = self.bundle.section.partition("/")[2]
             self._targets.probe(self.id, targets, at or (said if said in MOMENTS else "entry"))
@@ -137,6 +174,7 @@ class Extension:
 
     def detach(self, *targets: str) -> None:
         """From these functions or hooks, or from all."""
+        _check_names(targets)
         if not targets:
             self._console.request(f"ext-detach {self.id}")
         elif self.type == "tracer":
@@ -151,10 +189,12 @@ class Extension:
             return self._targets.probed(self.id)
         return [name for name, hook in self._targets.hooks.items() if hook.extension == self.id]
 
-    def records(self) -> list[Event]:
-        """Takes what waits in its ring buffers, and leaves all other events for `guest.events`."""
-        names = dict(enumerate(each.name for each in self.bundle.maps))
-        return read_events(self._console, f"ext-records {self.id}", lambda _, n: names.get(n, "?"))
+    def records(self, limit: int | None = None) -> list[Event]:
+        """Takes what waits in its ring buffers, and leaves all other events for `guest.events`.
+
+        With a `limit`, it stops once it has at least that many.
+        """
+        return read_events(self._console, f"ext-records {self.id}", limit)
 
     def unload(self) -> None:
         self._console.request(f"ext-unload {self.id}")
@@ -168,17 +208,8 @@ class Extension:
         if self.engine == "interp":
             raise Error(f"{self.name} is interpreted, so it has no machine code")
         indexes = range(len(self.bundle.programs))
-        code = [self._pull(f"ext-code {self.id} {index}") for index in indexes]
+        code = [self._console.download(f"ext-code {self.id} {index}") for index in indexes]
         return listing.machine(self.bundle, code, gates=self.engine == "native")
-
-    def _pull(self, command: str) -> bytes:
-        data = bytearray()
-        while len(data) <= _native.MAX_BUNDLE:
-            piece = unhex(self._console.request(f"{command} {len(data)}"), command)
-            data += piece
-            if len(piece) < _native.PIECE:
-                return bytes(data)
-        raise malformed(command)
 
     def __enter__(self) -> Self:
         return self
@@ -188,4 +219,5 @@ class Extension:
             self.unload()
 
     def __repr__(self) -> str:
-        return f"<Extension {self.id}: {self.name}, {self.type}, {self.engine}>"
+        name = f"{self._version.bundle.name}, " if self._version else ""
+        return f"<Extension {self.id}: {name}{self.type}, {self.engine}>"

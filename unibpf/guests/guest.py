@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-import contextlib
-from functools import cached_property, lru_cache
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
 from weakref import WeakValueDictionary
 
-from unibpf import _native, files
+from unibpf import files
 from unibpf.errors import Error
+from unibpf.guests.connection import Connection
 from unibpf.guests.console import Console, malformed, numbers
-from unibpf.guests.events import SENDS_EVENTS, Event, read_events
-from unibpf.guests.extension import ENGINES, Extension
+from unibpf.guests.events import Event, read_events
+from unibpf.guests.extension import Extension
 from unibpf.guests.machine import HTTP
 from unibpf.guests.share import Share
-from unibpf.guests.targets import NEED_SYMBOLS, Hook, Targets
+from unibpf.guests.targets import Hook
 from unibpf.plain import plain
 from unibpf.toolchain import build
 from unibpf.toolchain.bundle import Bundle
-from unibpf.toolchain.keys import Key, KeyLike, signing_key
+from unibpf.toolchain.keys import KeyLike
 from unibpf.toolchain.spec import Spec
 
 if TYPE_CHECKING:
     from unibpf.guests.image import Image
-
-
-@lru_cache(maxsize=8)
-def _parse_spec(reply: bytes) -> Spec:
-    return Spec(plain(reply.decode("ascii", "replace"), lines=True))
+    from unibpf.guests.pipeline import Pipeline
+    from unibpf.net.graph import Configuration
 
 
 class Guest:
@@ -37,13 +35,10 @@ class Guest:
     def __init__(
         self, console: Console, place: str, key: KeyLike | None, image: Path | None = None
     ) -> None:
-        self._console = console
-        self._targets = Targets(console, image)
+        self._connection = Connection(console, key, image)
+        self._console, self._targets = console, self._connection.targets
         self.place = place
-        self._chosen_key = key
         self._known: WeakValueDictionary[int, Extension] = WeakValueDictionary()
-        # Kept past an extension's end, for the events that it leaves behind.
-        self._map_names: dict[int, list[str]] = {}
         self.socket: Path | None = None
         """The debug socket of a VM."""
         self.pid: int | None = None
@@ -51,14 +46,10 @@ class Guest:
         self.ports: dict[int, int] = {}
         """For each forwarded port of the guest, the host's port on 127.0.0.1."""
 
-    @cached_property
-    def _key(self) -> Key:
-        return signing_key(self._chosen_key)
-
     @property
     def spec(self) -> Spec:
         """The helpers, program types and map types that it offers. An application can add some."""
-        return _parse_spec(self._console.request("bpf-helper-info"))
+        return self._connection.spec
 
     @property
     def url(self) -> str:
@@ -102,42 +93,38 @@ class Guest:
         Anything but a bundle is first verified against `spec`, compiled and signed. `name` is the
         program's function or section, and may be left out if the file has only one.
         """
-        if engine not in ENGINES:
-            raise Error(f"there is no engine {engine}; there are: {', '.join(ENGINES)}")
-        bundle = self._bundle(path, name, build.Options(**options), engine == "native", verify)
-        if NEED_SYMBOLS.intersection(bundle.helpers.values()):
-            self.load_symbols()
-        data = memoryview(bytes(bundle))
+        bundle = self._connection.prepare(path, name, engine, verify, options)
         with self._console.lock:
-            for offset in range(0, len(data), _native.PIECE):
-                command = f"ext-load {engine} {len(data)} {offset}"
-                reply = self._console.request(command, data[offset : offset + _native.PIECE])
+            reply = self._console.upload(f"ext-load {engine}", bytes(bundle))
             (number,) = numbers(reply, 1, "ext-load")
-            extension = Extension(
-                self._console, self._targets, number, engine, bundle.type, bundle.name, bundle
-            )
+            extension = Extension(self._connection, number, engine, bundle.type, bundle)
             self._known[number] = extension
-            if any(each.type in SENDS_EVENTS for each in bundle.maps):
-                self._map_names[number] = [each.name for each in bundle.maps]
         return extension
 
-    def _bundle(
+    def load_pipeline(
         self,
-        given: files.PathLike | Bundle,
-        name: str | None,
-        options: build.Options,
-        native: bool,
-        verify: bool,
-    ) -> Bundle:
-        if not isinstance(given, Bundle):
-            file = build.Input.read(given)
-            if not file.is_bundle:
-                return build.build(
-                    file, name, self.spec, options, self._key, native=native, verify=verify
-                )
-            given = Bundle(file.data, str(given))
-        build.check_signed(given, name, options)
-        return given
+        configuration: Configuration | files.PathLike,
+        parameters: Mapping[str, object] | None = None,
+    ) -> Pipeline:
+        """Starts a Click configuration, or its bundle. A guest has one pipeline for good."""
+        from unibpf.net import bundle
+
+        given = bundle.read(configuration, parameters or {})
+        data = (
+            given
+            if isinstance(given, bytes)
+            else bundle.sign(given, self.spec, self._connection.key)
+        )
+        self._console.upload("net-load", data)
+        self.pipeline.plan = bundle.notes_of(given)
+        return self.pipeline
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        """Its elements by name or ID. It is an error if the guest has none."""
+        from unibpf.guests.pipeline import Pipeline
+
+        return Pipeline(self._connection, self._known)
 
     @property
     def extensions(self) -> list[Extension]:
@@ -149,30 +136,20 @@ class Guest:
                 if len(words) != 3:
                     raise malformed("ext-list")
                 (key,) = numbers(number.encode(), 1, "ext-list")
-                engine, kind, name = words
-                listed = Extension(self._console, self._targets, key, engine, kind, name)
+                listed = Extension(self._connection, key, words[0], words[1])
                 found.append(self._known.setdefault(key, listed))
             return found
 
     def events(self) -> list[Event]:
         """Takes the printk, ring-buffer, perf and fault events since the last call."""
         with self._console.lock:
-            return list(map(self._named, read_events(self._console, "events", self._map_name)))
+            return list(map(self._named, read_events(self._console, "events")))
 
     def _named(self, event: Event) -> Event:
         if event.kind != "notify":
             return event
         name = self._targets.name_at(int.from_bytes(event.data[:8], "little"))
         return event._replace(data=name.encode())
-
-    def _map_name(self, extension: int, index: int) -> str:
-        # An extension that another client has loaded and unloaded leaves only its numbers.
-        with contextlib.suppress(Error, IndexError):
-            if extension not in self._map_names:
-                owner = next((each for each in self.extensions if each.id == extension), None)
-                self._map_names[extension] = [m.name for m in owner.bundle.maps] if owner else []
-            return self._map_names[extension][index]
-        return f"map {index}"
 
     @property
     def clock(self) -> int:

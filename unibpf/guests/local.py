@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Unpack
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Unpack
 
-from unibpf import _native
+from unibpf import _native, files
 from unibpf.errors import Error
 from unibpf.guests.console import Console
 from unibpf.guests.guest import Guest
 from unibpf.guests.settings import Keywords, Settings
+from unibpf.keywords import known_keywords
+
+if TYPE_CHECKING:
+    from unibpf.net.graph import Configuration
 
 # The runtime answers within the call that asks, so there is never anything to wait for.
 _TIMEOUT = 3600
@@ -41,7 +46,18 @@ class _Channel:
         self._runtime = None
 
 
-def local(**settings: Unpack[Keywords]) -> Guest:
-    """A guest in this process: the same runtime, boxes and checks as in a VM, at full speed."""
-    chosen = Settings(**settings)
-    return Guest(Console(_Channel(chosen.command_line()), _TIMEOUT), "in this process", chosen.key)
+def local(
+    *,
+    pipeline: Configuration | files.PathLike | None = None,
+    parameters: Mapping[str, object] | None = None,
+    **settings: Unpack[Keywords],
+) -> Guest:
+    """A guest in this process: the same runtime, boxes and checks as in a VM, at full speed.
+
+    `pipeline` is a Click configuration, and `parameters` are the values of its `$names`.
+    """
+    chosen = Settings(**known_keywords(settings, Settings))
+    guest = Guest(Console(_Channel(chosen.command_line()), _TIMEOUT), "in this process", chosen.key)
+    if pipeline is not None:
+        guest.load_pipeline(pipeline, parameters)
+    return guest

@@ -10,11 +10,19 @@ from typing import Any
 
 from unibpf import _native
 from unibpf.errors import Error, MissingKey
-from unibpf.guests.console import Console, malformed, numbers, unhex
+from unibpf.guests.console import malformed, numbers, unhex
 from unibpf.guests.events import SENDS_EVENTS
+from unibpf.guests.version import Current, Version
 from unibpf.plain import plain
 from unibpf.toolchain.bundle import Bundle
-from unibpf.toolchain.ctype import CType, Integer, decode_all, decode_pairs, encode_pairs
+from unibpf.toolchain.ctype import (
+    BYTES_LIKE,
+    CType,
+    Integer,
+    decode_all,
+    decode_pairs,
+    encode_pairs,
+)
 from unibpf.toolchain.program import MapType, map_type_name
 
 ANY, NOEXIST, EXIST = range(3)
@@ -49,10 +57,13 @@ class _Reference(CType):
 
 
 class _Handle:
-    def __init__(self, console: Console, extension: int, index: int, bundle: Bundle) -> None:
+    def __init__(self, current: Current, bundle: Bundle, index: int) -> None:
+        self._current = current
+        self._bind(bundle, index)
+
+    def _bind(self, bundle: Bundle, index: int) -> None:
         definition = bundle.maps[index]
-        self._console = console
-        self._address = f"{extension} {index}"
+        self._bundle, self._index = bundle, index
         self._kind = definition.type
         self.name = definition.name
         self.type = map_type_name(definition.type)
@@ -67,7 +78,21 @@ class _Handle:
     def _request(self, verb: str, rest: str = "", data: bytes | memoryview = b"") -> bytes:
         if self._kind in SENDS_EVENTS:
             raise Error(f"what a program writes to {self.name} comes from guest.events()")
-        return self._console.request(f"map-{verb} {self._address} {rest}".rstrip(), data)
+        version = self._current()
+        if version.bundle is not self._bundle:
+            self._follow(version.bundle)
+        return version.request(f"map-{verb}", self._index, rest, data)
+
+    def _follow(self, bundle: Bundle) -> None:
+        """After a replace, this stands for the new map, if that takes the same entries."""
+        for index, each in enumerate(bundle.maps):
+            if each.name == self.name and _Handle(self._current, bundle, index)._form == self._form:
+                return self._bind(bundle, index)
+        raise Error(f"a replace has changed or removed map {self.name}; take it from maps again")
+
+    @property
+    def _form(self) -> object:
+        return self._kind, self.key_type, self.value_type
 
     def dump_bytes(self) -> bytes:
         """Every entry, as its key's bytes and then its value's."""
@@ -120,9 +145,14 @@ class _Handle:
 class Map(_Handle, MutableMapping[Any, Any]):
     """A map with keys. `dump`, `items`, `update`, `lookup` and `delete` work in batches."""
 
+    def _encode_keys(self, keys: Iterable[Any]) -> list[bytes]:
+        if isinstance(keys, (str, *BYTES_LIKE)) or not isinstance(keys, Iterable):
+            raise Error(f"this takes a list of keys; for one key, write [{keys!r:.60}]")
+        return [self.key_type.encode(key) for key in keys]
+
     def lookup(self, keys: Iterable[Any]) -> list[Any]:
         """The value of each key, or None."""
-        encoded = [self.key_type.encode(key) for key in keys]
+        encoded = self._encode_keys(keys)
         step, values = max(1, _native.PIECE // (self._entry_size + 1)), []
         for start in range(0, len(encoded), step):
             batch = encoded[start : start + step]
@@ -150,7 +180,7 @@ class Map(_Handle, MutableMapping[Any, Any]):
         """Returns how many of the keys were there."""
         if self._kind in _ARRAYS:
             raise Error(f"{self.name} is an array, whose entries cannot be deleted")
-        data = b"".join(map(self.key_type.encode, keys))
+        data = b"".join(self._encode_keys(keys))
         step = _native.PIECE // self.key_type.size * self.key_type.size
         replies = (
             self._request("delete", data=data[i : i + step]) for i in range(0, len(data), step)
@@ -221,17 +251,27 @@ class Queue(_Handle):
 
 
 class Maps(Mapping[str, Map | Queue]):
-    def __init__(self, console: Console, extension: int, bundle: Bundle) -> None:
-        self._maps: dict[str, Map | Queue] = {}
-        for index, each in enumerate(bundle.maps):
-            if not each.is_data and not each.name.startswith("."):
-                kind = Queue if each.type in (MapType.QUEUE, MapType.STACK) else Map
-                self._maps[each.name] = kind(console, extension, index, bundle)
+    def __init__(self, current: Current) -> None:
+        self._current = current
+        self._known: tuple[Version, dict[str, Map | Queue]] | None = None
+
+    @property
+    def _maps(self) -> dict[str, Map | Queue]:
+        version = self._current()
+        if not self._known or self._known[0] is not version:
+            maps: dict[str, Map | Queue] = {}
+            for index, each in enumerate(version.bundle.maps):
+                hidden = each.is_data or each.name.startswith(".")
+                if not hidden and version.shows(each.name, is_global=False):
+                    kind = Queue if each.type in (MapType.QUEUE, MapType.STACK) else Map
+                    maps[each.name] = kind(self._current, version.bundle, index)
+            self._known = version, maps
+        return self._known[1]
 
     def __getitem__(self, name: str) -> Map | Queue:
-        if name not in self._maps:
+        if name not in (maps := self._maps):
             raise MissingKey(f"there is no map {name}; there are: {', '.join(self) or 'none'}")
-        return self._maps[name]
+        return maps[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._maps)

@@ -6,9 +6,10 @@ import fcntl
 import os
 import socket
 import weakref
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pexpect
 from pexpect.socket_pexpect import SocketSpawn
@@ -19,7 +20,11 @@ from unibpf.guests import machine, qemu
 from unibpf.guests.console import Console
 from unibpf.guests.guest import Guest
 from unibpf.guests.settings import Keywords, Settings
+from unibpf.keywords import known_keywords
 from unibpf.toolchain.keys import KeyLike
+
+if TYPE_CHECKING:
+    from unibpf.net.graph import Configuration
 
 TIMEOUT = 10
 _HOW = {"kvm": " with KVM", "tcg": ", emulated"}
@@ -97,20 +102,30 @@ class _Keywords(machine.Keywords, Keywords, total=False):
 
 
 def boot(
-    image: files.PathLike | None = None, *, timeout: float = TIMEOUT, **options: Unpack[_Keywords]
+    image: files.PathLike | None = None,
+    *,
+    pipeline: Configuration | files.PathLike | None = None,
+    parameters: Mapping[str, object] | None = None,
+    timeout: float = TIMEOUT,
+    **options: Unpack[_Keywords],
 ) -> Guest:
     """Starts a unikernel in QEMU: the built-in one, or `image`.
 
-    `options` are the fields of `Machine` and of `Settings`. The VM stops when the guest is closed,
-    or when this process ends in any way.
+    `pipeline` is a Click configuration, and `parameters` are the values of its `$names`. `options`
+    are the fields of `Machine` and of `Settings`. The VM stops when the guest is closed, or when
+    this process ends in any way.
     """
-    given: dict[str, Any] = dict(options)
+    given: dict[str, Any] = dict(known_keywords(options, machine.Machine, Settings))
     hardware = {name: given.pop(name) for name in machine.Keywords.__optional_keys__ & set(given)}
     chosen, settings = machine.Machine(image, **hardware), Settings(**given)
     vm = qemu.Vm(chosen, settings)
     place = "in QEMU" + _HOW[machine.accelerator()]
     guest = Guest(_greet(vm, timeout, own=True), place, settings.key, chosen.path)
     guest.socket, guest.pid, guest.ports = vm.socket, vm.pid, chosen.ports
+    if pipeline is not None:
+        with ExitStack() as on_failure:
+            on_failure.enter_context(guest).load_pipeline(pipeline, parameters)
+            on_failure.pop_all()
     return guest
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from unibpf import _native, files
 from unibpf.errors import Error
+from unibpf.keywords import known_keywords
 from unibpf.toolchain import cache, source
 from unibpf.toolchain.bundle import Bundle, Claims, assemble, helper_order
 from unibpf.toolchain.keys import Key
@@ -29,11 +30,15 @@ class Options(Checks):
     """More flags for clang, such as -I and -D."""
     verifier: Verifier = field(default_factory=Prevail)
 
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Options:
+        return cls(**known_keywords(keywords, cls))
+
     def __post_init__(self) -> None:
         if not (0 < self.time_limit < 2**32 and 0 < self.memory_limit < 2**63):
             raise Error("the verifier's time limit and memory limit must be positive")
-        if isinstance(self.cflags, str):
-            raise Error("cflags is a list of flags, not one string")
+        if isinstance(self.cflags, str) or not all(isinstance(each, str) for each in self.cflags):
+            raise Error("cflags is a list of flags, each a string")
 
 
 class Keywords(TypedDict, total=False):
@@ -56,7 +61,8 @@ class Input(NamedTuple):
 
     @classmethod
     def read(cls, path: files.PathLike) -> Input:
-        return cls(Path(path), files.read(path, _native.MAX_BUNDLE))
+        data = files.read(path, _native.MAX_BUNDLE)
+        return cls(Path(path), data)
 
     @property
     def is_bundle(self) -> bool:
@@ -162,7 +168,27 @@ def _frozen(value: Any) -> Any:
     return int(value) if hasattr(value, "__index__") else value
 
 
-def check_signed(bundle: Bundle, name: str | None, options: Options) -> None:
+def bundle_for(
+    given: files.PathLike | Bundle,
+    name: str | None,
+    signer: Callable[[], tuple[Spec, Key]],
+    options: Options,
+    *,
+    native: bool = True,
+    verify: bool = True,
+) -> Bundle:
+    """Takes a bundle as it is, and builds anything else. Only then is a key needed."""
+    if not isinstance(given, Bundle):
+        file = Input.read(given)
+        if not file.is_bundle:
+            spec, key = signer()
+            return build(file, name, spec, options, key, native=native, verify=verify)
+        given = Bundle(file.data, str(given))
+    _check_signed(given, name, options)
+    return given
+
+
+def _check_signed(bundle: Bundle, name: str | None, options: Options) -> None:
     """A bundle cannot be changed, so whatever else was asked for must already be true of it."""
     if name not in (None, bundle.name):
         raise Error(f"the bundle has no program {name}; it has: {bundle.name}")

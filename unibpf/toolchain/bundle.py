@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from unibpf import _native, files
 from unibpf.errors import Error
 from unibpf.plain import decode, plain
-from unibpf.toolchain import ctype, isa
+from unibpf.toolchain import ctype, isa, parts
 from unibpf.toolchain.program import Line, MapDefinition, Program, Variable
 
 if TYPE_CHECKING:
@@ -83,11 +84,8 @@ def assemble(
     file: str,
     key: Key,
 ) -> Bundle:
-    checks = sum(bit for name, bit in _CHECKS.items() if getattr(claims, name))
-    period = _seconds(claims.not_before), _seconds(claims.not_after)
     helpers = {number: each for program in programs for number, each in program.helpers.items()}
     sections = [
-        _native.claims_section(claims.abi, checks, *period, claims.verifier),
         _native.plain_section(_native.SECTION_TYPE, programs[0].type.wording),
         *(
             _native.plain_section(_native.SECTION_HELPER, helpers[number].wording)
@@ -99,6 +97,7 @@ def assemble(
             )
             for m in programs[0].maps
         ),
+        parts.section(programs[0].maps),
         *(_native.program_section(program.name, program.code) for program in programs),
         *(
             _native.native_section(architecture, index, each.entry, each.code)
@@ -107,9 +106,26 @@ def assemble(
         ),
         _native.plain_section(_native.SECTION_NOTES, _notes(programs, file)),
     ]
-    body = b"".join(sections)
+    return Bundle(seal(claims, sections, key), file)
+
+
+def seal(claims: Claims, sections: Sequence[bytes], key: Key) -> bytes:
+    checks = sum(bit for name, bit in _CHECKS.items() if getattr(claims, name))
+    period = _seconds(claims.not_before), _seconds(claims.not_after)
+    head = _native.claims_section(claims.abi, checks, *period, claims.verifier)
+    body = b"".join([head, *sections])
     signed = _native.bundle_header(key.public, len(body)) + body
-    return Bundle(signed + key.sign(signed), file)
+    return signed + key.sign(signed)
+
+
+def save(path: files.PathLike, data: bytes) -> None:
+    """It takes the place of a bundle, and of nothing else, such as a key or a source file."""
+    with contextlib.suppress(OSError):
+        if Path(path).is_file() and Path(path).stat().st_size:
+            with Path(path).open("rb") as old:
+                if old.read(len(_native.MAGIC)) != _native.MAGIC:
+                    raise Error(f"{path} exists and is not a bundle, so it is not overwritten")
+    files.write(Path(path), data)
 
 
 class Bundle:
@@ -167,7 +183,7 @@ class Bundle:
         return cls(files.read(path, _native.MAX_BUNDLE), str(path))
 
     def save(self, path: files.PathLike) -> None:
-        files.write(Path(path), self._data)
+        save(path, self._data)
 
     @cached_property
     def name(self) -> str:

@@ -105,10 +105,15 @@ static void unmap(uint64_t *table, int shift, uintptr_t start, uintptr_t end)
     }
 }
 
-void unibpf_port_release(void *start, size_t size)
+void unibpf_port_decommit(void *start, size_t size)
 {
     unmap(page_root, ROOT_SHIFT, (uintptr_t)start, (uintptr_t)start + size);
     flush();
+}
+
+void unibpf_port_release(void *start, size_t size)
+{
+    unibpf_port_decommit(start, size);
     addresses_give_back(start);
 }
 

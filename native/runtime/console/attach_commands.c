@@ -32,7 +32,7 @@ static bool detach(struct ub_request *request)
         return false;
     ub_probes_detach(extension, sites);
     if (!sites.size)
-        ub_hooks_detach(extension);
+        ub_hooks_hand_over(extension, NULL);
     return true;
 }
 

@@ -1,9 +1,9 @@
 #include "extension.h"
 #include "runtime.h"
 
-static const struct ub_command *const command_lists[] = {ub_guest_commands, ub_extension_commands,
-                                                         ub_map_commands,   ub_attach_commands,
-                                                         ub_store_commands, ub_share_commands};
+static const struct ub_command *const command_lists[] = {
+    ub_guest_commands, ub_extension_commands, ub_map_commands,     ub_attach_commands,
+    ub_store_commands, ub_share_commands,     ub_replace_commands, ub_net_commands};
 
 void ub_print_commands(struct ub_text *text)
 {
@@ -45,6 +45,54 @@ bool ub_take_extension(struct ub_request *request, struct ub_extension **extensi
     return ub_fail(&request->reply, "extension %lu is not loaded", id);
 }
 
+bool ub_take_engine(struct ub_request *request, const struct ub_engine **engine)
+{
+    *engine = ub_engine_named(ub_take_word(&request->rest));
+    return *engine || ub_misused(request);
+}
+
+bool ub_take_upload(struct ub_request *request, struct ub_span *bundle)
+{
+    struct ub_console *console = &request->runtime->console;
+    uint64_t size = 0;
+    uint64_t offset = 0;
+    struct ub_span piece;
+    *bundle = (struct ub_span){0};
+    if (!ub_take_number(request, UB_MAX_BUNDLE, &size) || !ub_take_number(request, size, &offset) ||
+        !ub_take_bytes(request, &piece))
+        return false;
+
+    ub_yield();
+    if (!offset) {
+        ub_free(console->upload);
+        console->upload = ub_allocate(size);
+        console->upload_size = size;
+        console->upload_used = 0;
+        if (!console->upload)
+            return ub_fail(&request->reply, "the guest is out of memory");
+    }
+    if (!console->upload || size != console->upload_size || offset != console->upload_used ||
+        piece.size > size - offset)
+        return ub_fail(&request->reply, "this piece does not continue the bundle being loaded");
+    memcpy(console->upload + offset, piece.start, piece.size);
+    console->upload_used += piece.size;
+    if (console->upload_used == size) {
+        *bundle = (struct ub_span){console->upload, size};
+        console->upload = NULL;
+    }
+    return true;
+}
+
+bool ub_send_piece(struct ub_request *request, struct ub_span bytes)
+{
+    uint64_t offset = 0;
+    if (!ub_take_number(request, bytes.size, &offset))
+        return false;
+    if (offset < bytes.size)
+        ub_write_hex(&request->reply, bytes.start + offset, ub_min(bytes.size - offset, UB_PIECE));
+    return true;
+}
+
 static bool dispatch(struct ub_request *request)
 {
     if (request->runtime->console.line_size > UB_MAX_LINE)
@@ -73,10 +121,12 @@ static void answer(struct unibpf *runtime, struct ub_span line, uint64_t id, boo
         .status = "error",
     };
     ub_set_busy(true);
+    runtime->in_command = true;
     if (!same_boot)
         ub_print(&request.reply, "the guest has restarted since this connection was made");
     else if (dispatch(&request))
         request.status = "ok";
+    runtime->in_command = false;
     ub_set_busy(false);
 
     /* A reply can quote junk, and must not pass for the start of another reply. */

@@ -11,6 +11,7 @@ enum {
     UB_REPLY_HEADER = 64,
 };
 
+struct ub_engine;
 struct ub_extension;
 
 struct ub_console {
@@ -46,7 +47,8 @@ struct ub_command {
 
 /* Each list ends with an empty row. */
 extern const struct ub_command ub_guest_commands[], ub_extension_commands[], ub_map_commands[],
-    ub_attach_commands[], ub_store_commands[], ub_share_commands[];
+    ub_attach_commands[], ub_store_commands[], ub_share_commands[], ub_replace_commands[],
+    ub_net_commands[];
 
 void ub_print_commands(struct ub_text *text);
 
@@ -55,5 +57,10 @@ bool ub_take_number(struct ub_request *request, uint64_t limit, uint64_t *number
 /* Decodes hex in place. An absent word is no bytes. */
 bool ub_take_bytes(struct ub_request *request, struct ub_span *bytes);
 bool ub_take_extension(struct ub_request *request, struct ub_extension **extension);
+bool ub_take_engine(struct ub_request *request, const struct ub_engine **engine);
+/* SIZE OFFSET HEX: the next piece of a bundle. The last one gives it, as a block of ub_allocate. */
+bool ub_take_upload(struct ub_request *request, struct ub_span *bundle);
+/* OFFSET: replies with a piece of these bytes. */
+bool ub_send_piece(struct ub_request *request, struct ub_span bytes);
 /* Writes the command's usage as the error. */
 bool ub_misused(struct ub_request *request);

@@ -3,52 +3,16 @@
 #include "probes/calls.h"
 #include "runtime.h"
 
-static const struct ub_engine *const engines[] = {&ub_native_engine, &ub_jit_engine,
-                                                  &ub_interp_engine};
-
-static bool take_engine(struct ub_request *request, const struct ub_engine **engine)
-{
-    struct ub_span name = ub_take_word(&request->rest);
-    for (size_t i = 0; i < UB_COUNT(engines); i++) {
-        *engine = engines[i];
-        if (ub_is(name, engines[i]->name))
-            return true;
-    }
-    return ub_misused(request);
-}
-
-/* A bundle comes in pieces, in order. The last piece loads it. */
 static bool load(struct ub_request *request)
 {
-    struct ub_console *console = &request->runtime->console;
     const struct ub_engine *engine = NULL;
-    uint64_t size = 0;
-    uint64_t offset = 0;
-    struct ub_span piece;
-    if (!take_engine(request, &engine) || !ub_take_number(request, UB_MAX_BUNDLE, &size) ||
-        !ub_take_number(request, size, &offset) || !ub_take_bytes(request, &piece))
+    struct ub_span bundle;
+    if (!ub_take_engine(request, &engine) || !ub_take_upload(request, &bundle))
         return false;
-
-    if (!offset) {
-        ub_free(console->upload);
-        console->upload = ub_allocate(size);
-        console->upload_size = size;
-        console->upload_used = 0;
-        if (!console->upload)
-            return ub_fail(&request->reply, "the guest is out of memory");
-    }
-    if (!console->upload || size != console->upload_size || offset != console->upload_used ||
-        piece.size > size - offset)
-        return ub_fail(&request->reply, "this piece does not continue the bundle being loaded");
-    memcpy(console->upload + offset, piece.start, piece.size);
-    console->upload_used += piece.size;
-    if (console->upload_used < size)
+    if (!bundle.start)
         return true;
-
-    struct ub_span bundle = {console->upload, size};
-    console->upload = NULL;
     struct ub_extension *extension =
-        ub_extension_load(request->runtime, bundle, engine, &request->reply);
+        ub_extension_load(request->runtime, bundle, engine, NULL, &request->reply);
     if (extension)
         ub_print(&request->reply, "%u\n", extension->id);
     return extension != NULL;
@@ -59,6 +23,8 @@ static bool unload(struct ub_request *request)
     struct ub_extension *extension = NULL;
     if (!ub_take_extension(request, &extension))
         return false;
+    if (extension->element)
+        return ub_fail(&request->reply, "an element of the pipeline can be replaced, not unloaded");
     ub_extension_unload(extension);
     return true;
 }
@@ -79,9 +45,10 @@ static bool status(struct ub_request *request)
     if (!ub_take_extension(request, &extension))
         return false;
     ub_calls_sweep(); /* a host that traces asks this often */
-    ub_print(&request->reply, "%lu %lu %lu %lu %lu\n", extension->runs, extension->faults,
-             extension->skipped, extension->dropped, extension->map_memory);
-    ub_write(&request->reply, extension->fault, extension->fault_size);
+    ub_print(&request->reply, "%lu %lu %lu %lu %lu\n", extension->history.runs,
+             extension->history.faults, extension->history.skipped, extension->history.dropped,
+             extension->map_memory);
+    ub_write(&request->reply, extension->history.fault, extension->history.fault_size);
     return true;
 }
 
@@ -102,22 +69,12 @@ static bool run(struct ub_request *request)
     ub_run_prepare(&extension->run, data, port);
     if (!ub_run_repeat(&extension->run, repeat, &result)) {
         request->status = "fault";
-        ub_write(&request->reply, extension->fault, extension->fault_size);
+        ub_write(&request->reply, extension->history.fault, extension->history.fault_size);
         return false;
     }
-    struct ub_packet packet = extension->run.packet;
+    struct ub_extent packet = extension->run.packet;
     ub_print(&request->reply, "%lu %lu %lu ", result.value, result.runs, result.ns);
     ub_write_hex(&request->reply, extension->run.box + packet.data, packet.end - packet.data);
-    return true;
-}
-
-static bool send_piece(struct ub_request *request, struct ub_span bytes)
-{
-    uint64_t offset = 0;
-    if (!ub_take_number(request, bytes.size, &offset))
-        return false;
-    if (offset < bytes.size)
-        ub_write_hex(&request->reply, bytes.start + offset, ub_min(bytes.size - offset, UB_PIECE));
     return true;
 }
 
@@ -127,7 +84,7 @@ static bool bundle(struct ub_request *request)
     if (!ub_take_extension(request, &extension))
         return false;
     const struct ub_header *header = extension->bundle.header;
-    return send_piece(request, (struct ub_span){(const uint8_t *)header, header->size});
+    return ub_send_piece(request, (struct ub_span){(const uint8_t *)header, header->size});
 }
 
 static bool machine_code(struct ub_request *request)
@@ -136,7 +93,7 @@ static bool machine_code(struct ub_request *request)
     uint64_t index = 0;
     return ub_take_extension(request, &extension) &&
            ub_take_number(request, extension->bundle.program_count - 1, &index) &&
-           send_piece(request, extension->programs[index].machine_code);
+           ub_send_piece(request, extension->programs[index].machine_code);
 }
 
 const struct ub_command ub_extension_commands[] = {

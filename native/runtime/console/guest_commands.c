@@ -45,7 +45,8 @@ static bool records(struct ub_request *request)
         return false;
     for (uint32_t i = 0; i < extension->bundle.map_count; i++) {
         while (!more && ub_ringbuf_peek(&extension->maps[i], &record)) {
-            struct ub_event event = {UB_EVENT_RINGBUF, extension->id, i, record.size};
+            struct ub_event event = {UB_EVENT_RINGBUF, extension->id, record.size};
+            memcpy(event.map, extension->maps[i].definition->name, UB_NAME_SIZE);
             more = !ub_event_write(&request->reply, event, record.start);
             if (!more)
                 ub_ringbuf_consume(&extension->maps[i], record);

@@ -13,11 +13,25 @@ struct target {
     const struct ub_map_operations *operations;
 };
 
+/* By its serial, so that a host which has missed a replace cannot take one map for another. */
+static bool take_owner(struct ub_request *request, struct ub_extension **owner)
+{
+    const struct unibpf *runtime = request->runtime;
+    uint64_t serial = 0;
+    if (!ub_take_number(request, UINT32_MAX, &serial))
+        return false;
+    for (uint32_t i = 0; i <= runtime->extension_count; i++) {
+        *owner = i < runtime->extension_count ? runtime->extensions[i] : runtime->replace.new;
+        if (*owner && (*owner)->serial == serial)
+            return true;
+    }
+    return ub_fail(&request->reply, "extension %lu is not loaded, or has been replaced", serial);
+}
+
 static bool take_map(struct ub_request *request, struct target *target)
 {
     uint64_t index = 0;
-    if (!ub_take_extension(request, &target->extension) ||
-        !ub_take_number(request, UB_MAX_MAPS, &index))
+    if (!take_owner(request, &target->extension) || !ub_take_number(request, UB_MAX_MAPS, &index))
         return false;
     target->map = ub_extension_map(target->extension, index + 1);
     if (!target->map)
@@ -232,12 +246,12 @@ static bool data_write(struct ub_request *request)
 }
 
 const struct ub_command ub_map_commands[] = {
-    {"map-lookup", "ID MAP KEYS", lookup},
-    {"map-update", "ID MAP FLAGS ENTRIES", update},
-    {"map-delete", "ID MAP KEYS", delete},
-    {"map-dump", "ID MAP CURSOR", dump},
-    {"map-pop", "ID MAP", pop},
-    {"data-read", "ID MAP OFFSET SIZE", data_read},
-    {"data-write", "ID MAP OFFSET HEX", data_write},
+    {"map-lookup", "SERIAL MAP KEYS", lookup},
+    {"map-update", "SERIAL MAP FLAGS ENTRIES", update},
+    {"map-delete", "SERIAL MAP KEYS", delete},
+    {"map-dump", "SERIAL MAP CURSOR", dump},
+    {"map-pop", "SERIAL MAP", pop},
+    {"data-read", "SERIAL MAP OFFSET SIZE", data_read},
+    {"data-write", "SERIAL MAP OFFSET HEX", data_write},
     {0},
 };

@@ -1,19 +1,12 @@
 /* Commands for the shared folder. Paths go both ways with %XX for each byte that is not plain. */
-#include "runtime.h"
-
-#define MOUNT_POINT "/shared"
-
-static bool has_share(struct ub_request *request)
-{
-    return request->runtime->settings.share[0] ||
-           ub_fail(&request->reply, "this guest was booted without a shared folder");
-}
+#include "share.h"
 
 static bool mount_info(struct ub_request *request)
 {
-    if (!has_share(request))
+    if (!ub_has_share(request->runtime, &request->reply))
         return false;
-    ub_print(&request->reply, "mount-info=%s:" MOUNT_POINT "\n", request->runtime->settings.share);
+    ub_print(&request->reply, "mount-info=%s:" UB_MOUNT_POINT "\n",
+             request->runtime->settings.share);
     return true;
 }
 
@@ -44,29 +37,15 @@ static void decode(struct ub_span word, struct ub_text *path)
     }
 }
 
-static bool climbs(const char *path)
-{
-    for (const char *at = path; *at; at++)
-        if ((at == path || at[-1] == '/') && at[0] == '.' && at[1] == '.' &&
-            (!at[2] || at[2] == '/'))
-            return true;
-    return false;
-}
-
 static bool list(struct ub_request *request)
 {
-    char buffer[UB_MAX_PATH] = {0};
-    struct ub_text text = {.start = buffer, .size = sizeof(buffer) - 1};
-    if (!has_share(request))
-        return false;
+    char path[UB_MAX_PATH];
+    char inside[UB_MAX_PATH];
+    struct ub_text text = UB_TEXT(path);
     decode(ub_take_word(&request->rest), &text);
-    struct ub_span path = ub_string(buffer, SIZE_MAX);
-    if (ub_is(path, MOUNT_POINT))
-        ub_take_prefix(&path, MOUNT_POINT);
-    ub_take_prefix(&path, MOUNT_POINT "/");
-    const char *inside = (const char *)path.start;
-    if (*inside == '/' || climbs(inside) || text.used == text.size)
-        return ub_fail(&request->reply, "this path is too long, or leaves " MOUNT_POINT);
+    if (!ub_has_share(request->runtime, &request->reply) ||
+        !ub_share_path((struct ub_span){(const uint8_t *)path, text.used}, inside, &request->reply))
+        return false;
 
     /* The port may wait for the host, and the application may run meanwhile. */
     ub_set_busy(false);

@@ -15,7 +15,7 @@ static struct ub_map *find(struct ub_run *run, uint64_t reference, enum ub_map_t
 static uint32_t reserve(struct ub_run *run, struct ub_map *map, uint64_t size)
 {
     uint32_t record = ub_ringbuf_reserve(map, size);
-    run->extension->dropped += !record;
+    run->extension->history.dropped += !record;
     run->extension->runtime->events.dropped += !record;
     return record;
 }
@@ -78,7 +78,7 @@ UB_HELPER(perf_event_output, context, reference, flags, data, size)
     if (cpu)
         return -UB_ENOENT;
     ub_charge_bytes(run, ub_min(sample.size + packet.size, UB_MAX_EVENT));
-    bool sent = ub_extension_emit(run->extension, UB_EVENT_PERF, reference - 1, sample, packet);
+    bool sent = ub_extension_emit(run->extension, UB_EVENT_PERF, map, sample, packet);
     return sent ? 0 : -UB_ENOSPC;
 }
 

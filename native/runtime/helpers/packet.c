@@ -17,17 +17,16 @@ static void zero(struct ub_run *run, int64_t from, int64_t to)
 /* Moves the two ends of the packet. Its metadata stays just in front of it. */
 static int resize(struct ub_run *run, int64_t head, int64_t tail, int64_t shortest)
 {
-    struct ub_packet old = run->packet;
+    struct ub_extent old = run->packet;
     int64_t meta = old.meta + head;
     int64_t data = old.data + head;
     int64_t end = old.end + tail;
-    if (meta < old.floor || end - data < shortest || end - data > UB_MAX_DATA ||
-        end > UB_PACKET + UB_PACKET_AREA)
+    if (meta < old.floor || end - data < shortest || end - data > UB_MAX_DATA || end > old.ceiling)
         return -UB_EINVAL;
     memmove(ub_at(run->box, meta), ub_at(run->box, old.meta), old.data - old.meta);
     zero(run, data, old.data);
     zero(run, old.end, end);
-    run->packet = (struct ub_packet){old.floor, meta, data, end};
+    run->packet = (struct ub_extent){old.floor, meta, data, end, old.ceiling};
     ub_run_publish_packet(run);
     return 0;
 }

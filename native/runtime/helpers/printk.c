@@ -47,7 +47,7 @@ static int64_t print(struct ub_run *run, uint32_t format_offset, uint32_t format
     if (format.size == format_size || !ub_format(&text, format, &arguments.base))
         return -UB_EINVAL;
     ub_charge(run, text.used);
-    ub_extension_emit(run->extension, UB_EVENT_PRINTK, UB_NO_MAP,
+    ub_extension_emit(run->extension, UB_EVENT_PRINTK, NULL,
                       (struct ub_span){(const uint8_t *)buffer, text.used}, (struct ub_span){0});
     return (int64_t)text.used;
 }
@@ -69,7 +69,7 @@ UB_HELPER(put_string, text, size, _3, _4, _5)
 {
     struct ub_span message = ub_string(ub_at(run->box, text), MAX_MESSAGE);
     ub_charge(run, message.size);
-    ub_extension_emit(run->extension, UB_EVENT_PRINTK, UB_NO_MAP, message, (struct ub_span){0});
+    ub_extension_emit(run->extension, UB_EVENT_PRINTK, NULL, message, (struct ub_span){0});
     return 0;
 }
 

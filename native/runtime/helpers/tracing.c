@@ -70,7 +70,7 @@ UB_HELPER(symbol_address, name, size, _3, _4, _5)
 
 UB_HELPER(notify, address, _2, _3, _4, _5)
 {
-    ub_extension_emit(run->extension, UB_EVENT_NOTIFY, UB_NO_MAP,
+    ub_extension_emit(run->extension, UB_EVENT_NOTIFY, NULL,
                       (struct ub_span){(const uint8_t *)&address, sizeof(address)},
                       (struct ub_span){0});
     return 0;

@@ -148,6 +148,14 @@ void ub_probes_detach(struct ub_extension *extension, struct ub_span sites)
                 take_out(probe);
 }
 
+void ub_probes_hand_over(const struct ub_extension *from, struct ub_extension *to)
+{
+    for (size_t i = 0; probes && to->type->id == UB_TRACER && i < CHAINS; i++)
+        for (struct probe *probe = probes->chains[i]; probe; probe = probe->next)
+            if (probe->extension == from)
+                probe->extension = to;
+}
+
 void ub_probes_list(const struct ub_extension *extension, struct ub_text *reply)
 {
     for (size_t i = 0; probes && i < CHAINS; i++)
@@ -167,7 +175,7 @@ static struct tracer_md *describe(const struct probe *probe, const uint64_t *arg
     };
     struct ub_run *run = &probe->extension->run;
     struct tracer_md *context = (struct tracer_md *)(run->box + UB_CONTEXT);
-    run->packet = (struct ub_packet){DATA, DATA, DATA, END};
+    run->packet = (struct ub_extent){DATA, DATA, DATA, END, END};
     context->data = (char *)DATA;
     context->data_end = (char *)END;
     context->data_meta = DATA;
@@ -189,7 +197,7 @@ static void fire(const struct probe *probe)
 static void skip(uintptr_t site, unsigned moments)
 {
     for (const struct probe *probe = *chain_of(site); probe; probe = probe->next)
-        probe->extension->skipped += probe->site == site && (probe->moments & moments);
+        probe->extension->history.skipped += probe->site == site && (probe->moments & moments);
 }
 
 static void await_return(struct ub_registers *registers, uintptr_t site)
@@ -210,7 +218,7 @@ static bool is_due(const struct probe *probe, uintptr_t site, enum ub_moment mom
 {
     if (probe->site != site || !(probe->moments & moment))
         return false;
-    probe->extension->skipped += probe->extension->run.in_use;
+    probe->extension->history.skipped += probe->extension->run.in_use;
     return !probe->extension->run.in_use;
 }
 

@@ -13,5 +13,6 @@ bool ub_probes_attach(struct ub_extension *extension, struct ub_span sites, unsi
                       struct ub_text *error);
 /* From these sites, or from all if there are none. */
 void ub_probes_detach(struct ub_extension *extension, struct ub_span sites);
+void ub_probes_hand_over(const struct ub_extension *from, struct ub_extension *to);
 /* Writes the extension's sites, in hex. */
 void ub_probes_list(const struct ub_extension *extension, struct ub_text *reply);

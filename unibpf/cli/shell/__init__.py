@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from unibpf.cli import complain, exit_status
-from unibpf.cli.shell import files, maps, probes, programs  # noqa: F401 - importing them adds their commands
+from unibpf.cli.shell import files, maps, pipeline, probes, programs  # noqa: F401 - importing them adds their commands
 from unibpf.cli.shell.core import Shell
 from unibpf.errors import Error
 

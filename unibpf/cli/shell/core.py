@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unibpf.errors import Error
-from unibpf.guests.extension import ENGINES, Extension
+from unibpf.guests.connection import ENGINES
+from unibpf.guests.extension import Extension
 from unibpf.guests.guest import Guest
 from unibpf.guests.maps import Map, Queue
 from unibpf.plain import plain

@@ -6,6 +6,7 @@ from unibpf.cli import values
 from unibpf.cli.shell.core import Misused, Shell, command, exactly, say
 from unibpf.errors import Error
 from unibpf.guests.maps import ANY, EXIST, NOEXIST, Map, Queue
+from unibpf.toolchain.settings import parse
 
 _FLAGS = {"any": ANY, "noexist": NOEXIST, "exist": EXIST}
 
@@ -15,7 +16,7 @@ def _value(words: list[str]) -> Any:
     text = " ".join(words).strip()
     if not text:
         raise Misused
-    return values.parse_hex(text[4:]) if text.startswith("hex ") else values.parse(text)
+    return values.parse_hex(text[4:]) if text.startswith("hex ") else parse(text)
 
 
 @command("map list", "", "list the maps of all extensions")

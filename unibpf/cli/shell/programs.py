@@ -1,9 +1,12 @@
 """The shell's commands for programs."""
 
+from pathlib import Path
+
 from unibpf.cli import values
 from unibpf.cli.shell.core import COMMANDS, Shell, command, exactly, say, without_keyword
 from unibpf.guests.extension import Extension
 from unibpf.toolchain.keys import fingerprint
+from unibpf.toolchain.settings import parse_settings
 
 
 @command("bpf_exec", "FILE FUNCTION [TEXT]", "verify a program, run it once on TEXT, unload it")
@@ -13,13 +16,25 @@ def _exec(shell: Shell, words: list[str]) -> None:
         shell.run_and_report(extension, text or "")
 
 
+def _program(shell: Shell, words: list[str]) -> tuple[Path, str | None, dict[str, object]]:
+    settings = parse_settings(word for word in words[1:] if "=" in word)
+    file, function = exactly([*words[:1], *(word for word in words[1:] if "=" not in word)], 1, 2)
+    return shell.file(file), function, settings
+
+
 @command("prog load", "FILE [FUNCTION] [NAME=VALUE...]", "verify a program and keep it loaded")
 def _load(shell: Shell, words: list[str]) -> None:
-    settings = values.parse_settings(word for word in words[1:] if "=" in word)
-    file, function = exactly([*words[:1], *(word for word in words[1:] if "=" not in word)], 1, 2)
-    path = shell.file(file)
+    path, function, settings = _program(shell, words)
     extension = shell.guest.load(path, function, engine=shell.engine, settings=settings)
     say(f"Loaded {extension.name} as extension {extension.id}.")
+
+
+@command("prog replace", "PROG FILE [FUNCTION] [NAME=VALUE...]", "switch programs, and keep maps")
+def _replace(shell: Shell, words: list[str]) -> None:
+    extension = shell.extension(*exactly(words[:1], 1))
+    path, function, settings = _program(shell, words[1:])
+    extension.replace(path, function, settings=settings)
+    say(f"Extension {extension.id} now runs {extension.name}.")
 
 
 @command("prog run", "PROG [TEXT | hex BYTES]", "run a loaded program, named by id or name")

@@ -13,7 +13,7 @@ from unibpf import files
 from unibpf.cli.chosen import describe_ports
 from unibpf.cli.shell.core import COMMANDS, Shell
 from unibpf.errors import Error
-from unibpf.guests.extension import ENGINES
+from unibpf.guests.connection import ENGINES
 
 
 class _Completer(Completer):

@@ -1,4 +1,4 @@
-#include "share.h"
+#include "virtio_9p.h"
 
 #include "memory.h"
 #include "virtio.h"

@@ -1,0 +1,146 @@
+/* Commands for the pipeline. */
+#include "extension.h"
+#include "net/element.h"
+#include "runtime.h"
+
+static bool has_pipeline(struct ub_request *request)
+{
+    return request->runtime->pipeline || ub_fail(&request->reply, "this guest has no pipeline");
+}
+
+static bool take_element(struct ub_request *request, struct ub_element **element)
+{
+    struct ub_pipeline *pipeline = request->runtime->pipeline;
+    uint64_t index = 0;
+    if (!has_pipeline(request) || !ub_take_number(request, UB_MAX_ELEMENTS, &index))
+        return false;
+    *element = &pipeline->elements[ub_min(index, pipeline->count)];
+    return index < pipeline->count || ub_misused(request);
+}
+
+static bool load(struct ub_request *request)
+{
+    struct ub_span bundle;
+    return ub_take_upload(request, &bundle) &&
+           (!bundle.start || ub_pipeline_load(request->runtime, bundle, &request->reply));
+}
+
+static bool notes(struct ub_request *request)
+{
+    return has_pipeline(request) && ub_send_piece(request, request->runtime->pipeline->notes);
+}
+
+static bool counters(struct ub_request *request)
+{
+    struct ub_element *element = NULL;
+    struct ub_text *reply = &request->reply;
+    if (!take_element(request, &element))
+        return false;
+    ub_print(reply, "%u %lu", element->extension ? element->extension->id : 0, element->packets);
+    for (uint32_t i = 0; i < element->output_count; i++)
+        ub_print(reply, " %lu", element->outputs[i].packets);
+    ub_print(reply, "\n");
+    for (size_t i = 0; i < UB_COUNT(element->drops) && element->drops[i].reason; i++)
+        ub_print(reply, "%lu dropped: %s\n", element->drops[i].count, element->drops[i].reason);
+    if (element->lost_lines)
+        ub_print(reply, "%lu lost_lines\n", element->lost_lines);
+    if (element->class->report)
+        element->class->report(element, reply);
+    return true;
+}
+
+static bool timing(struct ub_request *request)
+{
+    if (!has_pipeline(request))
+        return false;
+    struct ub_timing *timing = &request->runtime->pipeline->timing;
+    ub_print(&request->reply, "%lu %lu\n", timing->busy_ns, timing->longest_ns);
+    timing->longest_ns = 0;
+    return true;
+}
+
+/* Takes a wave's worth of records, or fewer if it must wait for a buffer. */
+static void unpack(struct ub_element *source, size_t longest, struct ub_span *records,
+                   struct ub_packets *packets)
+{
+    struct ub_record record;
+    while (packets->count < UB_BATCH && records->size >= sizeof(record)) {
+        memcpy(&record, records->start, sizeof(record));
+        size_t size = ub_min(sizeof(record) + record.size, records->size);
+        bool fits = record.size <= longest && size == sizeof(record) + record.size;
+        struct ub_packet *packet =
+            fits ? ub_packet_new(&source->pipeline->pool, record.size) : NULL;
+        if (fits && !packet && packets->count)
+            return;
+        if (packet) {
+            packet->ethernet = memcpy(packet->data, records->start + sizeof(record), record.size);
+            packet->ns = record.ns;
+            packet->uncaptured = record.uncaptured;
+            ub_packets_add(packets, packet);
+        } else {
+            ub_drop(source, NULL, fits ? UB_NO_BUFFER : "too long");
+        }
+        *records = (struct ub_span){records->start + size, records->size - size};
+    }
+}
+
+/* Replies with the bytes that it has left, which the host sends again after collecting. */
+static bool feed(struct ub_request *request)
+{
+    struct ub_element *source = NULL;
+    struct ub_span records;
+    if (!take_element(request, &source) || !ub_take_bytes(request, &records))
+        return false;
+    struct ub_pipeline *pipeline = source->pipeline;
+    uint32_t device = 0;
+    while (device < UNIBPF_MAX_DEVICES && pipeline->devices[device].source != source)
+        device++;
+    if (device == UNIBPF_MAX_DEVICES &&
+        !ub_is(ub_string(source->class->name, SIZE_MAX), "FromDump"))
+        return ub_fail(&request->reply,
+                       "only a FromDump, or a device's first FromDevice, can be fed");
+
+    while (records.size >= sizeof(struct ub_record) && !ub_outbox_is_filling(&pipeline->outbox)) {
+        struct ub_packets packets = {0};
+        ub_pipeline_step(pipeline);
+        if (pipeline->congested)
+            break;
+        unpack(source, device < UNIBPF_MAX_DEVICES ? UB_MAX_FRAME : UB_MAX_DATA, &records,
+               &packets);
+        if (device < UNIBPF_MAX_DEVICES)
+            ub_device_receive(pipeline, device, &packets);
+        else
+            ub_wave(source, &packets, source->class->handle);
+    }
+    ub_print(&request->reply, "%zu\n", records.size);
+    return true;
+}
+
+/* A guest in the host's process has no loop of its own, so this also runs the pipeline. */
+static bool collect(struct ub_request *request)
+{
+    struct ub_pipeline *pipeline = request->runtime->pipeline;
+    uint64_t ns = 0;
+    if (!has_pipeline(request) || !ub_take_number(request, UB_SECOND / 10, &ns))
+        return false;
+    uint64_t end = unibpf_port_monotonic_ns() + ns;
+    bool busy = !ub_pipeline_step(pipeline);
+    while (busy && !ub_outbox_is_filling(&pipeline->outbox) && unibpf_port_monotonic_ns() < end)
+        busy = !ub_pipeline_step(pipeline);
+    if (pipeline->job)
+        ub_pipeline_run_job(pipeline);
+    ub_outbox_report(&pipeline->outbox, &request->reply);
+    ub_print(&request->reply, " %zu %u %u\n", pipeline->outbox.end - pipeline->outbox.start, busy,
+             pipeline->stops);
+    return true;
+}
+
+const struct ub_command ub_net_commands[] = {
+    {"net-load", "SIZE OFFSET HEX", load},
+    {"net-notes", "OFFSET", notes},
+    {"net-counters", "ELEMENT", counters},
+    {"net-timing", "", timing},
+    {"net-feed", "ELEMENT RECORDS", feed},
+    {"net-collect", "NS", collect},
+    {0},
+};

@@ -1,0 +1,25 @@
+/* Replacing an extension's program: the new one is made ready beside the old one, in the same box,
+ * and then takes its place at once. A runtime prepares one replace at a time. */
+#pragma once
+
+#include "text.h"
+
+struct ub_engine;
+struct ub_extension;
+struct unibpf;
+
+struct ub_replace {
+    struct ub_extension *old;
+    struct ub_extension *new;
+};
+
+/* Takes over the bundle, as a load does. Unless the host will `migrate`, a map or global that
+ * cannot be kept is an error. With it, the packets of a pipeline's element wait from here on. */
+bool ub_replace_prepare(struct ub_extension *old, struct ub_span bundle,
+                        const struct ub_engine *engine, bool migrate, struct ub_text *error);
+/* Writes a line for each map and global of the new program that starts afresh: its ub_part's id. */
+void ub_replace_list_fresh(const struct unibpf *runtime, struct ub_text *reply);
+/* On failure the replace is cancelled. */
+bool ub_replace_commit(struct unibpf *runtime, struct ub_text *error);
+/* Does nothing if none is prepared. */
+void ub_replace_cancel(struct unibpf *runtime);

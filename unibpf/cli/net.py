@@ -1,0 +1,110 @@
+"""`unibpf net`: one function for each of its commands."""
+
+from __future__ import annotations
+
+import json
+import signal
+import subprocess
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+import unibpf
+from unibpf import files, tools
+from unibpf.cli import chosen, values
+from unibpf.errors import Error
+from unibpf.guests.element import BPFElement
+from unibpf.guests.pipeline import Pipeline
+from unibpf.net import bundle, control, drawing
+from unibpf.net.graph import Configuration
+from unibpf.plain import plain
+from unibpf.toolchain.bundle import Claims, save
+
+
+def _parameters(arguments: Namespace) -> dict[str, str]:
+    for word in (word for word in arguments.parameters if "=" not in word):
+        raise Error(f"a parameter is NAME=VALUE, not {word}")
+    return dict(word.split("=", 1) for word in arguments.parameters)
+
+
+def _report(pipeline: Pipeline, arguments: Namespace) -> None:
+    if arguments.json:
+        counters = {name: each.counters._asdict() for name, each in pipeline.items()}
+        print(json.dumps({"status": "ok", "elements": counters}))
+    elif arguments.counters:
+        print(pipeline, file=sys.stderr)
+    else:  # a packet that no rule has asked to drop is never lost in silence
+        for name, each in pipeline.items():
+            for reason, count in each.counters.drops.items():
+                if reason not in ("discarded", "filtered"):
+                    print(f"{name} dropped {count}: {reason}", file=sys.stderr)
+
+
+def run(arguments: Namespace) -> None:
+    seconds = values.parse_duration(arguments.duration) if arguments.duration else None
+    given = bundle.read(arguments.configuration, _parameters(arguments))
+    plan = bundle.notes_of(given)
+    arguments.local |= not (plan["devices"] or arguments.socket or chosen.hardware(arguments))
+    with chosen.guest(arguments) as guest:
+        pipeline = guest.load_pipeline(
+            given if isinstance(given, Configuration) else arguments.configuration
+        )
+        for name in (each["name"] for each in plan["elements"] if each.get("dump")):
+            element: BPFElement = pipeline[name]
+            print(
+                element.bpf_listing() if element.engine == "interp" else element.machine_listing(),
+                file=sys.stderr,
+            )
+        if plan["devices"]:
+            print("The pipeline is running. Ctrl-C ends it.", file=sys.stderr)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            pipeline.run(seconds, lambda line: print(line, file=sys.stderr))
+        for event in guest.events():
+            print(event, file=sys.stderr)
+        _report(pipeline, arguments)
+
+
+def graph(arguments: Namespace) -> None:
+    source = drawing.dot(
+        drawing.of(Configuration.read(arguments.configuration, _parameters(arguments)))
+    )
+    if not arguments.output:
+        return print(source)
+    path, data = Path(arguments.output), f"{source}\n".encode()
+    if path.suffix not in (".dot", ".svg", ".png", ".pdf"):
+        raise Error(f"{path} must end in .dot, .svg, .png or .pdf")
+    if path.suffix != ".dot":
+        drawn = subprocess.run(
+            [tools.GRAPHVIZ.require(), f"-T{path.suffix[1:]}"], input=data, capture_output=True
+        )
+        if drawn.returncode:
+            raise Error(f"Graphviz cannot draw it: {drawn.stderr.decode(errors='replace')}")
+        data = drawn.stdout
+    return files.write(path, data)
+
+
+def sign(arguments: Namespace) -> None:
+    configuration = Configuration.read(arguments.configuration, _parameters(arguments))
+    spec = chosen.spec(arguments)
+    claims = Claims(spec.abi, not_after=values.parse_moment(arguments.expires))
+    save(arguments.output, bundle.sign(configuration, spec, chosen.key(arguments), claims))
+    print(plain(f"{arguments.output}: a pipeline of {len(configuration.nodes)} elements, signed"))
+
+
+def reconfigure(arguments: Namespace) -> None:
+    host, _, port = arguments.address.partition(":")
+    if port and not (port.isascii() and port.isdigit()):
+        raise Error(f"an address is HOST or HOST:PORT, not {arguments.address}")
+    timeout = values.parse_duration(arguments.timeout)
+    unibpf.reconfigure(
+        host,
+        arguments.id,
+        arguments.bundle,
+        port=int(port or control.PORT),
+        key=chosen.key(arguments),
+        timeout=timeout,
+    )
+    text = f"Element {arguments.id} now runs {arguments.bundle}."
+    print(json.dumps({"status": "ok", "message": text}) if arguments.json else plain(text))

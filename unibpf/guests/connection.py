@@ -1,0 +1,61 @@
+"""What a guest's objects share: the way to it, and the means to build programs for it."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from unibpf import files
+from unibpf.errors import Error
+from unibpf.guests.console import Console
+from unibpf.guests.targets import NEED_SYMBOLS, Targets
+from unibpf.plain import plain
+from unibpf.toolchain import build
+from unibpf.toolchain.bundle import Bundle
+from unibpf.toolchain.keys import Key, KeyLike, signing_key
+from unibpf.toolchain.spec import Spec
+
+ENGINES = ("native", "jit", "interp")
+
+
+@lru_cache(maxsize=8)
+def _parse_spec(reply: bytes) -> Spec:
+    return Spec(plain(reply.decode("ascii", "replace"), lines=True))
+
+
+class Connection:
+    def __init__(self, console: Console, key: KeyLike | None, image: Path | None) -> None:
+        self.console = console
+        self.targets = Targets(console, image)
+        self._chosen_key = key
+
+    @cached_property
+    def key(self) -> Key:
+        return signing_key(self._chosen_key)
+
+    @property
+    def spec(self) -> Spec:
+        return _parse_spec(self.console.request("bpf-helper-info"))
+
+    def prepare(
+        self,
+        given: files.PathLike | Bundle,
+        name: str | None,
+        engine: str,
+        verify: bool,
+        keywords: build.Keywords,
+    ) -> Bundle:
+        """Makes a bundle for this guest, unless it is one, and gives the guest what it needs."""
+        if engine not in ENGINES:
+            raise Error(f"there is no engine {engine}; there are: {', '.join(ENGINES)}")
+        bundle = build.bundle_for(
+            given,
+            name,
+            lambda: (self.spec, self.key),
+            build.Options.of(keywords),
+            native=engine == "native",
+            verify=verify,
+        )
+        if NEED_SYMBOLS.intersection(bundle.helpers.values()):
+            self.targets.send_symbols()
+        return bundle

@@ -1,0 +1,91 @@
+"""One element of a running pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any, NamedTuple
+
+from unibpf.guests.connection import Connection
+from unibpf.guests.console import Console, malformed, numbers
+from unibpf.guests.extension import Extension
+from unibpf.guests.version import Version
+from unibpf.plain import plain
+
+
+class Counters(NamedTuple):
+    packets: int
+    """That came in, or that a source has made."""
+    outputs: list[int]
+    """The packets that left by each."""
+    drops: dict[str, int]
+    """By reason."""
+    own: dict[str, int]
+    """Those of its class, such as a Queue's `length`."""
+
+
+class Element:
+    def __init__(self, console: Console, index: int, notes: Mapping[str, Any]) -> None:
+        self._console, self._notes = console, notes
+        self.index = index
+        self.element_name = plain(notes["name"])
+        self.kind = plain(notes["class"])
+        """Its class."""
+        self.element_id = int(notes["id"]) if "id" in notes else None
+        self.device = int(notes["device"]) if "device" in notes else None
+        self.links = [(int(to), int(port)) for to, port in notes["outputs"]]
+        """For each output, the index of the next element and its input."""
+
+    def _read(self) -> tuple[int, Counters]:
+        first, *rows = self._console.request(f"net-counters {self.index}").splitlines() or [b""]
+        extension, packets, *outputs = numbers(first, 2 + len(self.links), "net-counters")
+        counters = Counters(packets, outputs, {}, {})
+        for count, _, label in (row.partition(b" ") for row in rows):
+            name = plain(label.decode("ascii", "replace"))
+            reason = name.removeprefix("dropped: ")
+            table = counters.own if reason == name else counters.drops
+            table[reason] = table.get(reason, 0) + numbers(count, 1, "net-counters")[0]
+        return extension, counters
+
+    @property
+    def counters(self) -> Counters:
+        return self._read()[1]
+
+    def __repr__(self) -> str:
+        return f"<Element {self.element_name} :: {self.kind}>"
+
+
+class BPFElement(Element, Extension):
+    """An element that runs a user's program."""
+
+    _faults_of: Callable[[int], list[bytes]]
+
+    @classmethod
+    def of(
+        cls,
+        element: Element,
+        connection: Connection,
+        extensions: MutableMapping[int, Extension],
+        faults_of: Callable[[int], list[bytes]],
+    ) -> BPFElement:
+        self = cls(connection.console, element.index, element._notes)
+        number = self._read()[0]
+        rows = (row.split() for row in connection.console.request("ext-list").splitlines())
+        words = next((row[1:3] for row in rows if row[:1] == [b"%d" % number]), [])
+        if len(words) != 2:
+            raise malformed("ext-list")
+        engine, kind = (plain(word.decode("ascii", "replace")) for word in words)
+        Extension.__init__(self, connection, number, engine, kind)
+        self._faults_of = faults_of
+        extensions[number] = self
+        return self
+
+    def _current(self) -> Version:
+        return self._refresh()  # since Control may have replaced it
+
+    @property
+    def faulted(self) -> list[bytes]:
+        """The latest packets on which its program faulted, as the program left them."""
+        return self._faults_of(self.index)
+
+    def __exit__(self, *exception: object) -> None:
+        """It stays as long as its pipeline."""

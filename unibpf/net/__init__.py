@@ -1,0 +1,1 @@
+"""Click configurations: reading and checking them, and making their bundles."""

@@ -1,0 +1,82 @@
+"""A pipeline as a table, or as a graph for Graphviz."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from unibpf.guests.element import Counters
+    from unibpf.net.graph import Configuration
+
+
+class Drawable(Protocol):
+    @property
+    def element_name(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def links(self) -> Sequence[tuple[int, int]]: ...
+
+
+class _Drawn(NamedTuple):
+    element_name: str
+    kind: str
+    links: Sequence[tuple[int, int]]
+
+
+def of(configuration: Configuration) -> list[Drawable]:
+    numbers = {node: number for number, node in enumerate(configuration.nodes)}
+    return [
+        _Drawn(node.name, node.kind, [(numbers[to], port) for to, port in node.outputs])
+        for node in configuration.nodes
+    ]
+
+
+def _facts(counters: Counters) -> Iterator[str]:
+    yield from (f"{count} {reason}" for reason, count in counters.drops.items())
+    yield from (f"{name} {count}" for name, count in counters.own.items())
+
+
+def table(elements: Sequence[Drawable], counters: Sequence[Counters]) -> str:
+    rows = [("element", "class", "packets", "dropped", "")]
+    rows += (
+        (
+            each.element_name,
+            each.kind,
+            str(c.packets),
+            str(sum(c.drops.values())),
+            ", ".join(_facts(c)),
+        )
+        for each, c in zip(elements, counters, strict=True)
+    )
+    a, b, c, d, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        f"{r[0]:{a}}  {r[1]:{b}}  {r[2]:>{c}}  {r[3]:>{d}}  {r[4]}".rstrip() for r in rows
+    )
+
+
+def _quoted(*lines: str) -> str:
+    escaped = (
+        line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines
+    )
+    return '"' + "\\n".join(escaped) + '"'
+
+
+def dot(elements: Sequence[Drawable], counters: Sequence[Counters] | None = None) -> str:
+    lines = ["digraph pipeline {", '  node [shape=box, style=rounded, fontname="sans-serif"];']
+    entered = {link for each in elements for link in each.links}
+    for number, each in enumerate(elements):
+        anonymous = each.element_name.rpartition("/")[2].startswith(f"{each.kind}@")
+        label = [each.element_name, *([] if anonymous else [each.kind])]
+        label += _facts(counters[number]) if counters else ()
+        lines.append(f"  e{number} [label={_quoted(*label)}];")
+        for output, (to, port) in enumerate(each.links):
+            labels = {
+                "taillabel": str(output) * (len(each.links) > 1),
+                "headlabel": str(port) * ((to, 1) in entered),
+                "label": f" {counters[number].outputs[output]}" if counters else "",
+            }
+            listed = ", ".join(f"{name}={_quoted(text)}" for name, text in labels.items() if text)
+            lines.append(f"  e{number} -> e{to} [{listed}];")
+    return "\n".join([*lines, "}"])
