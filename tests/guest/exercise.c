@@ -46,6 +46,21 @@ static inline __attribute__((always_inline)) long always_inlined(long value)
     return opaque(value);
 }
 
+/* One call of it is inlined, and one is not. */
+__attribute__((always_inline)) static inline long half_inlined(long value)
+{
+    return opaque(value);
+}
+
+static long (*volatile not_inlined)(long) = half_inlined;
+
+/* Named as GCC names the copies that it makes. */
+TRACED long copy_of_six(long a) __asm__("six.constprop.0");
+long copy_of_six(long a)
+{
+    return opaque(a);
+}
+
 /* ---- Arguments with types ---- */
 
 enum colour { RED, GREEN = -5 };
@@ -66,6 +81,12 @@ struct client {
         short small;
         struct command copy;
     };
+    void *untyped;
+    struct {
+        unsigned short length;
+        const char *data;
+    } uri, query;
+    long (*handler)(long);
 };
 
 static struct command commands[] = {{"get", "abcd", 300, -2, RED}, {"slow", "x", 1, 1, GREEN}};
@@ -207,6 +228,11 @@ void exercise_interrupt(void)
 void exercise_round(void)
 {
     struct client client = {7, NULL, {&commands[0], &commands[1]}, .copy = commands[0]};
+    client.untyped = "some text";
+    client.uri.data = "/a/b HTTP/1.1";
+    client.uri.length = rounds % 2 ? 2 : 4;
+    client.handler = descend;
+    check(half_inlined(1) + not_inlined(2) + copy_of_six(opaque(3)) == 6);
     check(six(opaque(1), 2, 3, 4, 5, -6) == 19);
     check(descend(opaque(20)) == 20);
     check(tail_caller(opaque(4)) == 9 + always_inlined(0));

@@ -18,6 +18,7 @@ from unibpf import files
 from unibpf.errors import Error, MissingFunction
 from unibpf.plain import plain
 from unibpf.toolchain import elf
+from unibpf.tracing.entries import Dwarf
 
 FLAG = "-fpatchable-function-entry=5"
 _TABLE = "__patchable_function_entries"
@@ -88,16 +89,21 @@ class Image:
         if names := [name for name in self._functions if fnmatchcase(name, pattern)]:
             return names
         problem = f"{self.path.name} has no function {pattern}"
-        # Debug information names a function even if no code of its own is left.
-        strings = self.elf.get_section_by_name(".debug_str")
         copies = [name for name in self.functions if name.startswith(f"{pattern}.")]
         if pattern in self.symbols:
             problem = f"{pattern} is not a function"
-        elif copies or (strings and f"\0{pattern}\0".encode(errors="replace") in strings.data()):
+        elif copies or self._was_a_function(pattern):
             problem += "; if the compiler inlined it, mark it noinline"
         near = copies + difflib.get_close_matches(pattern[:200], self.functions, 5)
         hint = f". Near names: {', '.join(dict.fromkeys(near))}" if near else ""
         raise MissingFunction(problem + hint)
+
+    def _was_a_function(self, name: str) -> bool:
+        """Debug information names a function even if no code of its own is left."""
+        dwarf = Dwarf(self.elf)
+        with elf.reading(str(self.path)):
+            mentioned = f"{name}\0".encode(errors="replace") in dwarf.section("str")
+            return mentioned and dwarf.definition("subprogram", name) is not None
 
     def positions(self, addresses: Iterable[int]) -> bytes:
         """As the console takes them."""

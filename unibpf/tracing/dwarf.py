@@ -2,44 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from unibpf.guests.image import Image
-from unibpf.plain import decode
 from unibpf.toolchain.isa import signed
+from unibpf.tracing.entries import Dwarf, Entry, Unit
 
 REGISTERS = 6
-_ALIASES = {f"DW_TAG_{n}" for n in ("typedef", "const_type", "volatile_type", "restrict_type")}
-_ALIASES.add("DW_TAG_atomic_type")
+_ALIASES = {"typedef", "const_type", "volatile_type", "restrict_type", "atomic_type"}
 _KINDS = {
     **dict.fromkeys(["pointer_type", "reference_type", "rvalue_reference_type"], "pointer"),
     **dict.fromkeys(["structure_type", "union_type", "class_type"], "struct"),
     "array_type": "array",
     "base_type": "integer",
     "enumeration_type": "integer",
+    "subroutine_type": "function",
 }
 _FLOATS, _SIGNED, _CHARS = (3, 4), (5, 6), (6, 8)  # values of DW_AT_encoding
 _NOT_AS_DECLARED = 3  # DW_CC_nocall: the optimiser has changed the arguments
 
-
-def _value(entry: Any, name: str, default: Any = None) -> Any:
-    attribute = entry.attributes.get(f"DW_AT_{name}") if entry else None
-    return attribute.value if attribute else default
+Decoder = Callable[[int], int | str]
 
 
-def _follow(entry: Any, name: str) -> Any:
-    return None if _value(entry, name) is None else entry.get_DIE_from_attribute(f"DW_AT_{name}")
+def _value(entry: Entry | None, name: str, default: Any = None) -> Any:
+    return entry.get(name, default) if entry else default
 
 
-def _name(entry: Any) -> str:
-    return decode(_value(entry, "name", b""))
+def _children(entry: Entry | None, tag: str) -> list[Entry]:
+    return list(entry.each(tag)) if entry else []
 
 
-def _children(entry: Any, tag: str) -> Iterator[Any]:
-    return (child for child in entry.iter_children() if child.tag == f"DW_TAG_{tag}")
+def _origin(entry: Entry) -> Entry:
+    """The code of a function may refer to another entry for its name and arguments."""
+    origin: Entry | None = entry.get("abstract_origin")
+    return _origin(origin) if origin else entry
+
+
+def _count(subrange: Entry) -> int:
+    """0 if it is not a constant."""
+    count, last = subrange.get("count"), subrange.get("upper_bound")
+    return count if isinstance(count, int) else last + 1 if isinstance(last, int) else 0
 
 
 class Member(NamedTuple):
@@ -50,27 +55,25 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class Type:
-    entry: Any  # None for void
+    entry: Entry | None  # None for void
     dimension: int = 0  # of an array, how many have been indexed already
 
     @classmethod
-    def of(cls, owner: Any) -> Type:
-        entry = _follow(owner, "type")
+    def of(cls, owner: Entry | None) -> Type:
+        entry = _value(owner, "type")
         while entry and entry.tag in _ALIASES:
-            entry = _follow(entry, "type")
+            entry = entry.get("type")
         return cls(entry)
 
     @property
     def kind(self) -> str:
         if _value(self.entry, "encoding") in _FLOATS:
             return "float"
-        return _KINDS.get(self.entry.tag.removeprefix("DW_TAG_"), "other") if self.entry else "void"
+        return _KINDS.get(self.entry.tag, "other") if self.entry else "void"
 
     @property
     def _counts(self) -> list[int]:
-        ranges = list(_children(self.entry, "subrange_type"))[self.dimension :]
-        counts = (_value(each, "count", _value(each, "upper_bound", -1)) for each in ranges)
-        return [n + (_value(each, "count") is None) for n, each in zip(counts, ranges, strict=True)]
+        return [_count(each) for each in _children(self.entry, "subrange_type")[self.dimension :]]
 
     @property
     def size(self) -> int:
@@ -90,16 +93,11 @@ class Type:
         return self.kind in ("pointer", "array") and _value(self.target.entry, "encoding") in _CHARS
 
     @cached_property
-    def _complete(self) -> Any:
+    def _complete(self) -> Entry | None:
         """A unit may only declare a struct, and leave it to another to define."""
-        if not _value(self.entry, "declaration"):
+        if not (self.entry and self.entry.get("declaration")):
             return self.entry
-        for unit in self.entry.dwarfinfo.iter_CUs():
-            for other in unit.get_top_DIE().iter_children():
-                same = other.tag == self.entry.tag and _name(other) == _name(self.entry)
-                if same and not _value(other, "declaration"):
-                    return other
-        return self.entry
+        return self.entry.unit.dwarf.definition(self.entry.tag, self.entry.name) or self.entry
 
     @cached_property
     def members(self) -> dict[str, Member]:
@@ -110,27 +108,27 @@ class Type:
             offset = _value(each, "data_bit_offset", 8 * _value(each, "data_member_location", 0))
             if (from_top := _value(each, "bit_offset")) is not None:  # before DWARF 5
                 offset += 8 * _value(each, "byte_size", kind.size) - signed(from_top, 32) - bits
-            if _name(each):
-                found[_name(each)] = Member(offset, bits, kind)
+            if each.name:
+                found[each.name] = Member(offset, bits, kind)
             elif kind.kind == "struct":
                 for name, inner in kind.members.items():
                     found[name] = inner._replace(bit_offset=offset + inner.bit_offset)
         return found
 
-    def decode(self, raw: int, bits: int = 0) -> int | str:
-        """An integer's value, an enumerator's name, or an address in hex."""
-        bits = bits or 8 * self.size
+    def decoder(self, name_at: Callable[[int], str], bits: int = 0) -> Decoder:
+        """It gives an integer's value, an enumerator's or function's name, or an address in hex."""
         if self.kind != "integer":
-            return hex(raw)
-        raw %= 1 << bits
-        for each in _children(self.entry, "enumerator"):
-            if _value(each, "const_value") % (1 << bits) == raw:
-                return _name(each)
+            return name_at if self.kind == "pointer" and self.target.kind == "function" else hex
+        bits = bits or 8 * self.size
+        mask = (1 << bits) - 1
+        enumerators = reversed(_children(self.entry, "enumerator"))  # the first of a value wins
+        names = {each.get("const_value", 0) & mask: each.name for each in enumerators}
         encoding = _value(self.entry, "encoding") or _value(Type.of(self.entry).entry, "encoding")
-        return signed(raw, bits) if encoding in _SIGNED else raw
+        sign = 1 << bits >> 1 if encoding in _SIGNED else 0
+        return lambda raw: names.get(raw & mask) or (raw & mask ^ sign) - sign
 
     def __str__(self) -> str:
-        return f"{self.kind} {_name(self.entry)}".strip()
+        return f"{self.kind} {_value(self.entry, 'name', '')}".strip()
 
 
 class Parameter(NamedTuple):
@@ -143,39 +141,64 @@ class Prototype(NamedTuple):
     result: Type
 
 
-class DebugInfo:
-    def __init__(self, image: Image) -> None:
-        self._dwarf = image.elf.get_dwarf_info(relocate_dwarf_sections=False)
-        self._ranges = self._dwarf.get_aranges()
-        self._functions: dict[int, dict[str, Any]] = {}
+class _Functions:
+    """Those of one unit."""
 
-    def prototype(self, address: int, name: str) -> Prototype | None:
-        """Only the unit that holds this address is read, for a large image has thousands."""
-        unit = (
-            self._ranges.cu_offset_at_addr(address)
-            if self._ranges and self._ranges.entries
-            else None
-        )
-        if unit is None:
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        # After link-time optimisation a unit can hold static functions with a global one's name.
+        entries = sorted(map(_origin, unit.each("subprogram")), key=lambda e: e.get("external", 0))
+        self.by_name = {each.name: each for each in entries if not each.get("declaration")}
+
+    @cached_property
+    def inlined(self) -> set[str]:
+        # GCC may split a function and join it again, which shows as a call on its own first line.
+        calls = ((each, _origin(each)) for each in self._unit.each("inlined_subroutine"))
+        return {f.name for call, f in calls if call.get("call_line") != f.get("decl_line")}
+
+
+class DebugInfo:
+    """Only the unit that holds a function is read, for a large image has thousands."""
+
+    def __init__(self, image: Image) -> None:
+        self._dwarf = Dwarf(image.elf)
+        self._known: dict[Unit, _Functions] = {}
+
+    def _functions_near(self, address: int) -> _Functions | None:
+        if not (unit := self._dwarf.unit_with_code(address)):
             return None
-        if unit not in self._functions:
-            entries = _children(self._dwarf.get_CU_at(unit).get_top_DIE(), "subprogram")
-            self._functions[unit] = {_name(e): e for e in entries if not _value(e, "declaration")}
-        function = self._functions[unit].get(name)
-        if not function or _value(function, "calling_convention") == _NOT_AS_DECLARED:
-            return None
+        if unit not in self._known:
+            self._known[unit] = _Functions(unit)
+        return self._known[unit]
+
+    def prototype(self, address: int, name: str) -> Prototype | str:
+        """Or else why the function has none."""
+        functions = self._functions_near(address)
+        function = functions.by_name.get(name) if functions else None
+        original, dot, _ = name.partition(".")
+        if dot:
+            return f"{name} is the compiler's own version of {original}; its arguments may differ"
+        if not function:
+            flags = "-g (and with clang, -gdwarf-aranges)"
+            return f"the image does not describe the arguments of {name}; build it with {flags}"
+        if function.get("calling_convention") == _NOT_AS_DECLARED:
+            return f"the compiler has changed the arguments of {name}"
         return _place(function)
 
+    def is_also_inlined(self, address: int, name: str) -> bool:
+        functions = self._functions_near(address)
+        return functions is not None and name in functions.inlined
 
-def _place(function: Any) -> Prototype:
+
+def _place(function: Entry) -> Prototype:
     """By the System V convention. How a small struct travels depends on its fields, so nothing
     after one is placed."""
     result, parameters = Type.of(function), {}
     register = int(result.kind == "struct" and result.size > 16)  # it is returned through memory
-    for number, each in enumerate(_children(function, "formal_parameter"), 1):
+    for number, each in enumerate(function.each("formal_parameter"), 1):
         kind = Type.of(each)
         fits = kind.kind in ("integer", "pointer") and kind.size <= 8 and register < REGISTERS
-        parameters[_name(each) or f"arg{number}"] = Parameter(register if fits else None, kind)
+        parameters[each.name or f"arg{number}"] = Parameter(register if fits else None, kind)
         if fits:
             register += 1
         elif kind.kind != "float" and kind.size <= 16:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from unibpf.errors import Error
 from unibpf.plain import decode, plain
@@ -15,9 +16,13 @@ LONGEST_TEXT = 127
 _STEP = r"(->|\.)([A-Za-z_]\w*)|\[(\d{1,9})\]"
 
 
+class NoArgument(Error):
+    """An expression starts with a name that the function is not known to have."""
+
+
 @dataclass
-class Expression:
-    """While it is read, its value is either the last thing loaded, or lies `offset` past that."""
+class _Path:
+    """From an argument to a value: the last thing loaded, or what lies `offset` past that."""
 
     register: int
     type: Type | None  # None for a bare register
@@ -56,27 +61,28 @@ class Expression:
         bit_offset, self.bits, self.type = kind.members[name]
         self.offset, self.shift = (self.offset or 0) + bit_offset // 8, bit_offset % 8
 
-    def finish(self, text: str) -> None:
-        kind = self.type
-        if kind and not (kind.is_text and kind.kind == "array"):
+    def end_at_number(self, text: str) -> None:
+        if kind := self.type:
             size = (self.shift + self.bits + 7) // 8 or kind.size
             if kind.kind not in ("integer", "pointer") or size > 8:
                 fields = f"; it has: {', '.join(kind.members)}" if kind.kind == "struct" else ""
                 raise Error(f"{text} is of type {kind}, not an integer, a pointer or text{fields}")
             self.bits = self.bits or 8 * size
             self._load(size)
+
+    def end_at_text(self, text: str) -> int:
+        """Returns how long the text can be."""
+        if self.type and self.type.kind == "array":
+            return min(self.type.size or LONGEST_TEXT, LONGEST_TEXT)
+        self.end_at_number(text)
+        if self.type and self.bits != 64:
+            raise Error(f"str needs an address, and {text} is of type {self.type}")
+        return LONGEST_TEXT
+
+    def plan(self, text: str) -> dict[str, Any]:
+        """The fields of `struct path` in probe.c."""
         if len(self.loads) > MAX_STEPS:
             raise Error(f"{text} follows more than the limit of {MAX_STEPS} pointers")
-
-    @property
-    def _text_size(self) -> int:
-        if not (self.type and self.type.is_text):
-            return 0
-        bounded = self.type.kind == "array" and self.type.size > 0
-        return min(self.type.size if bounded else LONGEST_TEXT, LONGEST_TEXT) + 1
-
-    def plan(self) -> dict[str, Any]:
-        """The fields of `struct plan` in probe.c."""
         offsets, sizes = zip(*self.loads, *[(0, 0)] * (MAX_STEPS - len(self.loads)), strict=True)
         return {
             "argument": self.register,
@@ -85,15 +91,13 @@ class Expression:
             "sizes": sizes,
             "shift": self.shift,
             "mask": (1 << (self.bits or 64)) - 1,
-            "text_offset": self.offset or 0,
-            "text_size": self._text_size,
         }
 
-    def decode(self, data: bytes) -> int | str:
-        if self._text_size:
-            return read_text(data, LONGEST_TEXT)
-        raw = int.from_bytes(data[:8], "little")
-        return self.type.decode(raw, self.bits) if self.type else raw
+
+class Expression(NamedTuple):
+    plan: dict[str, Any]
+    """Fields of `struct plan` in probe.c."""
+    decode: Callable[[bytes], int | str]
 
 
 def read_text(data: bytes, longest: int) -> str:
@@ -102,34 +106,63 @@ def read_text(data: bytes, longest: int) -> str:
     return plain(decode(text)) + "..." * (len(text) >= longest)
 
 
-def _root(name: str, function: str, prototype: Prototype | None) -> Expression:
-    parameters = prototype.parameters if prototype else {}
+def _root(name: str, function: str, prototype: Prototype | str) -> _Path:
+    parameters = {} if isinstance(prototype, str) else prototype.parameters
     if name in parameters:
         register, kind = parameters[name]
         if register is None:
             raise Error(f"a probe cannot see {name} of {function}: it is in no integer register")
-        return Expression(register, kind)
+        return _Path(register, kind)
     if re.fullmatch(f"arg[1-{REGISTERS}]", name):
-        return Expression(int(name[3:]) - 1, None)
-    if prototype:
-        raise Error(f"{function} has no argument {name}; it has: {', '.join(parameters) or 'none'}")
-    raise Error(
-        f"the image does not describe the arguments of {function}; build it with -g (and with "
-        f"clang, -gdwarf-aranges), or name a register as arg1 to arg{REGISTERS}"
+        return _Path(int(name[3:]) - 1, None)
+    if isinstance(prototype, str):
+        raise NoArgument(f"{prototype}. You can name a register, as arg1 to arg{REGISTERS}")
+    raise NoArgument(
+        f"{function} has no argument {name}; it has: {', '.join(parameters) or 'none'}"
     )
 
 
-def parse(text: str, function: str, prototype: Prototype | None) -> Expression:
-    whole = re.fullmatch(rf"(\**)([A-Za-z_]\w*)((?:{_STEP})*)", "".join(text.split()))
+def _path(text: str, function: str, prototype: Prototype | str) -> _Path:
+    whole = re.fullmatch(rf"(\**)([A-Za-z_]\w*)((?:{_STEP})*)", text)
     if not whole:
-        raise Error(f"{text} is not an argument with fields and indexes, such as c->argv[0]->ptr")
+        examples = "c->cmd->name, str(c->argv[0]->ptr) or str(r->uri.data, r->uri.len)"
+        raise Error(f"'{text}' is not an argument with fields and indexes, such as {examples}")
     stars, so_far, steps = whole[1], whole[2], whole[3]
-    expression = _root(so_far, function, prototype)
+    path = _root(so_far, function, prototype)
     for step in re.finditer(_STEP, steps + "[0]" * len(stars)):
         if step[3]:
-            expression.index(so_far, int(step[3]))
+            path.index(so_far, int(step[3]))
         else:
-            expression.member(so_far, step[1], step[2])
+            path.member(so_far, step[1], step[2])
         so_far += step[0]
-    expression.finish(text)
-    return expression
+    return path
+
+
+def _length(text: str, function: str, prototype: Prototype | str) -> dict[str, Any]:
+    path = _path(text, function, prototype)
+    if path.type and path.type.kind != "integer":
+        raise Error(f"the length {text} is of type {path.type}, not an integer")
+    path.end_at_number(text)
+    return path.plan(text)
+
+
+def parse(
+    text: str, function: str, prototype: Prototype | str, name_at: Callable[[int], str]
+) -> Expression:
+    text = "".join(text.split())
+    as_text = re.fullmatch(r"str\(([^,]+)(?:,([^,]+))?\)", text)
+    text, length = as_text.groups() if as_text else (text, None)
+    path = _path(text, function, prototype)
+    if not (as_text or (path.type and path.type.is_text)):
+        path.end_at_number(text)
+        number = path.type.decoder(name_at, path.bits) if path.type else int
+        plan: dict[str, Any] = {"key": path.plan(text)}
+        return Expression(plan, lambda data: number(int.from_bytes(data[:8], "little")))
+
+    longest = path.end_at_text(text)
+    plan = {"key": path.plan(text), "is_text": True, "text_offset": path.offset or 0}
+    if length and re.fullmatch("[0-9]{1,9}", length):
+        longest = min(longest, int(length))
+    elif length:
+        plan |= {"has_length": True, "length": _length(length, function, prototype)}
+    return Expression(plan | {"longest": longest}, lambda data: read_text(data, LONGEST_TEXT))

@@ -6,17 +6,20 @@ enum { MAX_STEPS = 8, BUCKETS = 40, TEXT = 64 };
 const volatile __u8 awaits_return, groups_calls, logs_calls;
 const volatile __u64 slower_than_ns;
 
-struct plan {
-    /* The key starts as an argument. Each step adds an offset to it and loads from there. */
+/* A value starts as an argument. Each step adds an offset to it and loads from there. */
+struct path {
     __u8 argument;
     __u8 steps;
     __u8 sizes[MAX_STEPS];
-    __s64 offsets[MAX_STEPS];
-    /* Then either it is a number, of which these bits count, or text lies at this offset. */
-    __u8 shift;
+    __u8 shift; /* with the mask, the bits that count in the end */
     __u64 mask;
-    __s64 text_offset;
-    __u32 text_size;
+    __s64 offsets[MAX_STEPS];
+};
+
+struct plan {
+    struct path key, length;
+    __s64 text_offset; /* from the end of the key's path */
+    __u8 is_text, has_length, longest;
     __u8 strings; /* a bit for each argument whose text is logged */
 };
 
@@ -31,12 +34,13 @@ struct totals {
     __u64 histogram[BUCKETS]; /* by the bit length of the nanoseconds */
 };
 
+/* log.py reads this. A record ends after its last readable string. */
 struct call {
     __u64 result, elapsed_ns;
     __u64 arguments[6];
-    __u8 readable; /* a bit for each string */
-    char strings[6][TEXT];
+    __u64 readable; /* a bit for each string */
     struct key key;
+    char strings[6][TEXT];
 };
 
 struct identity {
@@ -65,23 +69,34 @@ struct call current;
 __u64 ungrouped; /* calls that came when `groups` was full */
 static const struct totals nothing;
 
-static __always_inline void read_key(struct tracer_md *ctx, const struct plan *plan)
+static __always_inline int follow(const struct path *path, __u64 *found)
 {
-    __u64 value = current.arguments[plan->argument < 6 ? plan->argument : 0];
-    for (int i = 0; i < MAX_STEPS && i < plan->steps; i++) {
+    __u64 value = current.arguments[path->argument < 6 ? path->argument : 0];
+    for (int i = 0; i < MAX_STEPS && i < path->steps; i++) {
         __u64 next = 0;
-        __u32 size = plan->sizes[i];
-        if (size > 8 || bpf_probe_read_kernel(&next, size, (void *)value + plan->offsets[i]))
-            return;
+        __u32 size = path->sizes[i];
+        if (size > 8 || bpf_probe_read_kernel(&next, size, (void *)value + path->offsets[i]))
+            return 0;
         value = next;
     }
-    __u32 size = plan->text_size;
-    if (!size)
-        *(__u64 *)current.key.value = value >> (plan->shift & 63) & plan->mask;
-    else if (size > KEY_SIZE || bpf_probe_read_kernel_str(current.key.value, size,
-                                                          (void *)value + plan->text_offset) < 0)
-        return;
-    current.key.readable = 1;
+    *found = value >> (path->shift & 63) & path->mask;
+    return 1;
+}
+
+static __always_inline int read_key(const struct plan *plan)
+{
+    __u64 value, length = plan->longest;
+    if (!follow(&plan->key, &value) || (plan->has_length && !follow(&plan->length, &length)))
+        return 0;
+    if (!plan->is_text) {
+        *(__u64 *)current.key.value = value;
+        return 1;
+    }
+    if (length > plan->longest)
+        length = plan->longest;
+    /* Empty text needs no valid address. */
+    return !length || bpf_probe_read_kernel_str(current.key.value, length % KEY_SIZE + 1,
+                                                (void *)value + plan->text_offset) > 0;
 }
 
 static __always_inline void describe(struct tracer_md *ctx, const struct plan *plan)
@@ -146,7 +161,7 @@ int trace(struct tracer_md *ctx)
         }
         /* A key that the call itself fills in can be read only at the return. */
         if (groups_calls && !current.key.readable)
-            read_key(ctx, plan);
+            current.key.readable = read_key(plan);
         if (awaits_return && !ctx->returning)
             return bpf_map_update_elem(&waiting, &identity, &current, BPF_ANY);
     }
@@ -156,7 +171,9 @@ int trace(struct tracer_md *ctx)
     if (logs_calls) {
         current.result = ctx->result;
         current.elapsed_ns = ctx->elapsed_ns;
-        bpf_ringbuf_output(&logged, &current, sizeof(current), 0);
+        __u64 size = __builtin_offsetof(struct call, strings) + TEXT * bit_length(current.readable);
+        if (size <= sizeof(current))
+            bpf_ringbuf_output(&logged, &current, size, 0);
     }
     return 0;
 }

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from unibpf.plain import plain
 
 if TYPE_CHECKING:
-    from unibpf.tracing.trace import Call, Group
+    from unibpf.tracing.log import Call
+    from unibpf.tracing.trace import Group
 
 _BAR = 40
 _MISSED = {

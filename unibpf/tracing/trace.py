@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -10,10 +11,13 @@ from unibpf.guests.console import malformed
 from unibpf.guests.guest import Guest
 from unibpf.toolchain import elf
 from unibpf.tracing import expression, report
-from unibpf.tracing.dwarf import REGISTERS, DebugInfo, Prototype
+from unibpf.tracing.log import Call, Log
+from unibpf.tracing.selection import Selection
 
 _PROBE = Path(__file__).with_name("probe.c")
 _MORE_GROUPS = 4096  # beyond one for each function
+_LOG_SIZE = 2 << 20
+_MOST_CALLS = _LOG_SIZE // 64  # more than the log can hold
 
 
 class Group(NamedTuple):
@@ -27,18 +31,6 @@ class Group(NamedTuple):
     longest_ns: int
     histogram: dict[int, int]
     """For each power of two, the calls that took fewer nanoseconds than it, and at least half."""
-
-
-class Call(NamedTuple):
-    function: str
-    arguments: dict[str, int | str]
-    """Text is in double quotes, an address is in hex, and an enumerator has its name."""
-    key: int | str | None
-    result: int | str | None
-    ns: int | None
-
-    def __str__(self) -> str:
-        return report.call(self)
 
 
 class Trace:
@@ -58,26 +50,36 @@ class Trace:
         log: bool = False,
         engine: str = "native",
     ) -> None:
+        if not isinstance(guest, Guest):
+            raise Error(f"a trace takes a guest first, not {guest!r:.60}")
         if not functions or not all(isinstance(each, str) for each in functions):
             raise Error("a trace takes the names of functions")
-        if slower_than is not None and not 0 <= slower_than < 1e9:
-            raise Error(f"slower_than is a number of seconds, not {slower_than}")
+        if slower_than is not None and not (
+            isinstance(slower_than, int | float) and 0 <= slower_than < 1e9
+        ):
+            raise Error(f"slower_than is a number of seconds, not {slower_than!r:.60}")
+        if by is not None and not (isinstance(by, str) and by.strip()):
+            raise Error(f"by is an expression such as 'c->cmd->name', not {by!r:.60}")
         self.by = by
-        self.timed = latency or slower_than is not None
-        self._functions = guest.image.find(functions)
-        self._prototypes: dict[int, Prototype | None] = {}
-        self._expressions: dict[int, expression.Expression] = {}
+        self.timed = bool(latency) or slower_than is not None
+        self._image, self._logs, self._closed = guest.image, bool(log), False
         with elf.reading(str(guest.image.path)):
-            plans = self._plans(DebugInfo(guest.image)) if by or log else {}
+            chosen = Selection(guest.image, functions, by, self._logs)
+            self._functions = chosen.functions
+            plans = {at: each.plan for at, each in self._functions.items()} if by or log else {}
+            self.warnings = chosen.warnings()
+            """Sentences about the calls that this trace cannot see."""
 
         self._returns = self.timed or bool(by)
+        key_size = expression.LONGEST_TEXT + 1 if by else 8
+        self._log = Log(self._functions, guest.image.name_at, key_size, self._returns)
         slots = 1 << len(self._functions).bit_length()  # rounded, so that builds can be reused
         sizes = {
             "FUNCTIONS": slots,
             "GROUPS": slots + _MORE_GROUPS * bool(by),
-            "KEY_SIZE": expression.LONGEST_TEXT + 1 if by else 8,
+            "KEY_SIZE": key_size,
             "WAITING": 4096 if plans and self._returns else 1,
-            "LOG_SIZE": 4 << 20 if log else 4096,
+            "LOG_SIZE": _LOG_SIZE if log else 4096,
         }
         settings = {
             "awaits_return": self._returns,
@@ -91,28 +93,16 @@ class Trace:
             self.extension.maps["plans"].update(plans)
             moment = "entry" if not self._returns else "both" if plans else "return"
             self.extension.attach(*functions, at=moment)
+            if chosen.left_out:
+                self.extension.detach(*chosen.left_out)
         except BaseException:
             self.close()
             raise
 
-    def _plans(self, info: DebugInfo) -> dict[int, dict[str, Any]]:
-        plans = {}
-        for address, name in self._functions.items():
-            prototype = self._prototypes[address] = info.prototype(address, name)
-            parameters = prototype.parameters.values() if prototype else ()
-            strings = sum(1 << n for n, kind in parameters if n is not None and kind.is_text)
-            plans[address] = {"strings": strings}
-            if self.by:
-                self._expressions[address] = expression.parse(self.by, name, prototype)
-                plans[address] |= self._expressions[address].plan()
-        return plans
-
     def _identify(self, key: Any) -> tuple[str, int | str | None]:
-        if key.function not in self._functions:
+        if not (function := self._functions.get(key.function)):
             raise malformed("map-dump")
-        known = self.by and key.readable
-        value = self._expressions[key.function].decode(key.value) if known else None
-        return self._functions[key.function], value
+        return function.name, function.key(key.value) if key.readable else None
 
     def groups(self) -> list[Group]:
         """The totals so far: the most time first if calls are timed, or else the most calls."""
@@ -128,34 +118,17 @@ class Trace:
         ]
         if not self.by:
             seen = {group.function for group in found}
-            idle = sorted(set(self._functions.values()) - seen)
+            idle = sorted({each.name for each in self._functions.values()} - seen)
             found += (Group(name, None, 0, 0, 0, {}) for name in idle)
         return sorted(found, key=lambda g: (-g.total_ns * self.timed, -g.calls, g.function))
 
-    def calls(self) -> list[Call]:
-        """Takes those that were logged since last time."""
-        variables = (each.variables for each in self.extension.bundle.maps)
-        record = next(each["current"].ctype for each in variables if "current" in each)
-        return [self._call(record.decode(event.data)) for event in self.extension.records()]
-
-    def _call(self, record: Any) -> Call:
-        function, key = self._identify(record.key)
-        prototype, raw = self._prototypes[record.key.function], record.arguments
-        arguments: dict[str, int | str] = {f"arg{n + 1}": hex(raw[n]) for n in range(REGISTERS)}
-        result: int | str | None = hex(record.result)
-        if prototype:
-            arguments = {}
-            for name, (n, kind) in prototype.parameters.items():
-                if n is not None and record.readable >> n & 1:
-                    text = record.strings[n]
-                    arguments[name] = f'"{expression.read_text(text, len(text) - 1)}"'
-                else:
-                    arguments[name] = "?" if n is None else kind.decode(raw[n])
-            visible = prototype.result.kind in ("integer", "pointer")
-            result = prototype.result.decode(record.result) if visible else None
-        if not self._returns:
-            return Call(function, arguments, key, None, None)
-        return Call(function, arguments, key, result, record.elapsed_ns)
+    def calls(self, limit: int = _MOST_CALLS) -> list[Call]:
+        """Takes those that were logged since last time, and stops soon after `limit` of them."""
+        if not (isinstance(limit, int) and limit > 0):
+            raise Error(f"limit must be a positive integer, not {limit!r:.60}")
+        records = self.extension.records(limit=limit)
+        with elf.reading(str(self._image.path)):
+            return [self._log.read(record.data) for record in records]
 
     @property
     def missed(self) -> dict[str, int]:
@@ -165,8 +138,16 @@ class Trace:
         return {"skipped": status.skipped, "ungrouped": ungrouped, "unlogged": status.dropped}
 
     def close(self) -> None:
-        """Detaches the probe and frees what it has counted."""
-        self.extension.__exit__()
+        """Detaches the probe, and discards what it has counted and logged."""
+        if self._closed:
+            return
+        self._closed = True
+        with self.extension:
+            # Unloading would move the unread log into the queue that all extensions share.
+            if self._logs:
+                with contextlib.suppress(Error):
+                    self.extension.detach()
+                    self.extension.records(limit=_MOST_CALLS)
 
     def __enter__(self) -> Self:
         return self
@@ -175,7 +156,8 @@ class Trace:
         self.close()
 
     def __str__(self) -> str:
-        return report.summary(self.groups(), self.by, self.timed, self.missed)
+        summary = report.summary(self.groups(), self.by, self.timed, self.missed)
+        return "\n".join([summary, *self.warnings])
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self._functions)} functions, as extension {self.extension.id}>"
