@@ -20,8 +20,8 @@ include sdk/Makefile.uk
 runtime.o: $(patsubst %|isr,%.o,$(filter %|isr,$(LIBUNIBPF_SRCS-y)))
 \t$(CC) -nostdlib -r $(LIBUNIBPF_LDFLAGS-y) $^ -o $@
 sdk/%.o: sdk/%
-\t$(CC) -nostdinc -Wall -Wextra -Werror $($<_INCLUDES) $(LIBUNIBPF_CINCLUDES-y) $(CINCLUDES-y) \
-$(LIBUNIBPF_CFLAGS-y) $($<_FLAGS) -c $< -o $@
+\t$(CC) -nostdinc -U__linux__ -Wall -Wextra -Werror $($<_INCLUDES) $(LIBUNIBPF_CINCLUDES-y) \
+$(CINCLUDES-y) $(LIBUNIBPF_CFLAGS-y) $($<_FLAGS) -c $< -o $@
 """
 
 # Prints the settings, and then the words that are left, of its own command line.
