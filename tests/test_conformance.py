@@ -9,7 +9,7 @@ import pytest
 import unibpf
 from tests.assembler import as_source, assemble
 from tests.support import boot
-from unibpf.guests.extension import ENGINES
+from unibpf.guests.connection import ENGINES
 
 FOLDER = os.environ.get("UNIBPF_CONFORMANCE")
 CASES = sorted(Path(FOLDER).absolute().glob("*.data")) if FOLDER else []

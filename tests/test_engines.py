@@ -8,7 +8,7 @@ import pytest
 import unibpf
 from tests.assembler import ARITHMETIC, JUMPS, SIZES, as_source, assemble
 from tests.support import boot
-from unibpf.guests.extension import ENGINES
+from unibpf.guests.connection import ENGINES
 
 EDGES = [0, 1, 2, 31, 32, 33, 63, 64, 0x7F, 0x80, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**32]
 EDGES += [2**63 - 1, 2**63, 2**64 - 2**31, 2**64 - 1]

@@ -152,3 +152,12 @@ def test_xdp_helpers(guest, engine, name, amount, value, change):
     data = struct.pack("<i", amount) + bytes(range(36))
     result = guest.load("tests/programs/packet_helpers.c", name, engine=engine).run(data)
     assert (result.value, result.data) == (value, change(data))
+
+
+def test_the_events_of_one_extension_leave_the_others(here):
+    first, second = (here.load("programs/count_words.c") for _ in range(2))
+    for word in "abc":
+        first.run(word)
+        second.run(word)
+    assert [event.extension for event in here.events(second)] == [second.id] * 3
+    assert [event.text[-8:] for event in here.events()] == ["0 in all", "1 in all", "2 in all"]

@@ -56,3 +56,11 @@ def test_a_key_saved_on_windows(tmp_path):
     for path in tmp_path.iterdir():
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
         assert keys.public_key(path) == public
+
+
+def test_a_bundle_is_never_saved_over_a_key(tmp_path):
+    key = unibpf.Key.create(tmp_path / "key.pem")
+    with pytest.raises(unibpf.Error, match="is not a bundle, so it is not overwritten"):
+        unibpf.sign("programs/hash.c", key=key).save(tmp_path / "key.pem")
+    with unibpf.local(key=tmp_path / "key.pem", keys=[key.public]) as guest:
+        assert guest.load("programs/hash.c").name == "hash"

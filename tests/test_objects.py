@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import unibpf
-from tests.support import OBJECT_PROGRAMS, as_signed, compile_object
+from tests.support import HASH, OBJECT_PROGRAMS, WORDS, as_signed, compile_object
 from unibpf import Denied, Error
 
 OBJECTS = "tests/programs/objects.c"
@@ -226,3 +226,44 @@ def test_a_mutated_object_gives_an_error_or_runs(tmp_path, monkeypatch, source, 
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
     assert done.stderr == ""
     assert {"Denied", "Error", "ran"} <= set(done.stdout.split())
+
+
+def test_the_c_librarys_headers_give_64_bit_types(here, write):
+    headers = (
+        "stdint.h",
+        "string.h",
+        "arpa/inet.h",
+        "linux/icmp.h",
+        "linux/if_arp.h",
+        "unibpf/bpf.h",
+    )
+    text = "".join(f"#include <{header}>\n" for header in headers)
+    text += 'SEC("executable") int f(void *c) { return sizeof(uintptr_t) * 10 + sizeof(uint64_t); }'
+    assert here.load(write(text, ".c")).run().value == 88
+
+
+def test_a_constant_must_be_volatile_to_be_set(here, c):
+    with pytest.raises(unibpf.Error, match="declare it const volatile"):
+        here.load(c("const int fixed = 5; MAIN { return fixed; }"), settings={"fixed": 6})
+    table = c("const volatile int table[2]; MAIN { return table[1]; }")
+    assert here.load(table, settings={"table": [1, 2]}).run().value == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (
+            lambda guest: guest.load(HASH, setings={}),
+            "no option setings here; did you mean settings",
+        ),
+        (lambda guest: guest.load(b"\x7fELF"), "named by its path"),
+        (lambda guest: guest.load(HASH, cflags=[1]), "each a string"),
+        (lambda guest: guest.load(WORDS).maps["counts"].delete("ab"), "takes a list of keys"),
+        (lambda guest: guest.load(HASH).detach(3), "given by its name"),
+        (lambda guest: unibpf.local(memory=64), "no option memory"),
+        (lambda guest: unibpf.sign(HASH, not_after=2030), "a moment is a datetime"),
+    ],
+)
+def test_a_wrong_argument_is_an_error(here, call, cause):
+    with pytest.raises(unibpf.Error, match=cause):
+        call(here)

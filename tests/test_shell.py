@@ -129,3 +129,15 @@ def test_the_thesis_commands_for_tracing(tmp_path):
     ]
     assert re.fullmatch(r"Load \d{3,} symbols", symbols)
     assert (refusal, done.returncode) == ("Function not found.", 2)
+
+
+def test_the_forms_of_bpftool():
+    zeros = " 0" * 7
+    done = shell(
+        f"prog load {WORDS}",
+        f"map update counts key hex 61{zeros}{zeros} 0 value 0x29{zeros}",
+        "map show",
+        f"prog replace 1 {WORDS}",
+        "prog run id 1 a",
+    )
+    assert (done.stderr, done.stdout.splitlines()[-1][:24]) == ("", "BPF program returned: 42")

@@ -218,7 +218,7 @@ def detached():
 
 def left_behind(app):
     with unibpf.connect(app["socket"]) as guest:
-        return guest.extensions + [event for event in guest.events() if event.kind != "dropped"]
+        return guest.extensions + guest.events()
 
 
 def test_the_command_stops_in_a_flood_of_calls(detached):

@@ -52,7 +52,10 @@ def _settings(request: pytest.FixtureRequest) -> dict[str, Any]:
 @pytest.fixture
 def unibpf_local(request: pytest.FixtureRequest) -> Iterator[unibpf.Guest]:
     """A guest in this process."""
-    with unibpf.local(**_settings(request)) as guest:
+    from unibpf.guests.machine import Keywords as Hardware
+
+    settings = {k: v for k, v in _settings(request).items() if k not in Hardware.__annotations__}
+    with unibpf.local(**settings) as guest:
         yield guest
 
 

@@ -43,17 +43,21 @@ bool ub_event_write(struct ub_text *reply, struct ub_event event, const uint8_t 
     return true;
 }
 
-bool ub_events_report(struct ub_events *events, struct ub_text *reply)
+bool ub_events_report(struct ub_events *events, uint32_t extension, struct ub_text *reply)
 {
-    size_t taken = 0;
-    while (taken < events->end) {
-        struct ub_event event;
-        memcpy(&event, events->bytes + taken, sizeof(event));
-        if (!ub_event_write(reply, event, events->bytes + taken + sizeof(event)))
+    size_t kept = 0;
+    size_t at = 0;
+    for (struct ub_event event; at < events->end; at += sizeof(event) + event.size) {
+        memcpy(&event, events->bytes + at, sizeof(event));
+        if (extension && event.extension != extension) {
+            memmove(events->bytes + kept, events->bytes + at, sizeof(event) + event.size);
+            kept += sizeof(event) + event.size;
+        } else if (!ub_event_write(reply, event, events->bytes + at + sizeof(event))) {
             break;
-        taken += sizeof(event) + event.size;
+        }
     }
-    events->end -= taken;
-    memmove(events->bytes, events->bytes + taken, events->end);
-    return events->end > 0;
+    size_t left = events->end - at;
+    memmove(events->bytes + kept, events->bytes + at, left);
+    events->end = kept + left;
+    return left > 0;
 }

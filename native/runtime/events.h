@@ -30,5 +30,6 @@ bool ub_events_add(struct ub_events *events, struct ub_event event, struct ub_sp
                    struct ub_span more);
 /* Writes one as a line of a reply, if it fits. */
 bool ub_event_write(struct ub_text *reply, struct ub_event event, const uint8_t *data);
-/* Moves as many events as fit into the reply, one to a line. Returns whether some are left. */
-bool ub_events_report(struct ub_events *events, struct ub_text *reply);
+/* Moves as many events as fit into the reply, one to a line: those of one extension, or with 0 of
+ * all. Returns whether some are left. */
+bool ub_events_report(struct ub_events *events, uint32_t extension, struct ub_text *reply);

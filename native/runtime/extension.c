@@ -163,7 +163,7 @@ struct ub_extension *ub_extension_load(struct unibpf *runtime, struct ub_span bu
     return NULL;
 }
 
-void ub_extension_unload(struct ub_extension *extension)
+void ub_extension_unload(struct ub_extension *extension, bool discard)
 {
     struct unibpf *runtime = extension->runtime;
     uint32_t kept = 0;
@@ -175,7 +175,8 @@ void ub_extension_unload(struct ub_extension *extension)
     runtime->extension_count = kept;
     ub_probes_detach(extension, (struct ub_span){0});
     ub_hooks_hand_over(extension, NULL);
-    ub_extension_drain(extension, true);
+    if (!discard)
+        ub_extension_drain(extension, true);
     ub_extension_destroy(extension);
 }
 
@@ -192,6 +193,8 @@ bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind,
 
 bool ub_extension_drain(struct ub_extension *extension, bool last)
 {
+    extension->runtime->events.dropped += extension->history.unreported;
+    extension->history.unreported = 0;
     for (uint32_t i = 0; i < extension->bundle.map_count; i++) {
         struct ub_span record;
         while (ub_ringbuf_peek(&extension->maps[i], &record)) {

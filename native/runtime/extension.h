@@ -25,6 +25,7 @@ struct ub_extension {
         uint64_t runs;
         uint64_t faults;
         uint64_t dropped;
+        uint64_t unreported; /* of those, by a ring buffer since the host last took its events */
         uint64_t skipped;
         char fault[128]; /* the latest */
         size_t fault_size;
@@ -39,7 +40,8 @@ struct ub_extension {
 struct ub_extension *ub_extension_load(struct unibpf *runtime, struct ub_span bundle,
                                        const struct ub_engine *engine, struct ub_box *box,
                                        struct ub_text *error);
-void ub_extension_unload(struct ub_extension *extension);
+/* What waits in its ring buffers moves to the guest's events, unless that is to `discard`. */
+void ub_extension_unload(struct ub_extension *extension, bool discard);
 
 /* The steps of a load, which a replace takes too. The first takes over the bundle, and checks it.
  * The second makes the code, and each map that has no place in `extension->box` yet. */

@@ -58,8 +58,8 @@ static struct field take_field(struct ub_span *format)
     return field;
 }
 
-/* %p, or one of %pI4 and %pI6 with its variant in lower case. */
-static void write_pointer(struct ub_text *text, struct ub_span *format,
+/* %p, or one of %pI4 and %pI6 with its variant in lower case. As in Linux, %pM is refused. */
+static bool write_pointer(struct ub_text *text, struct ub_span *format,
                           struct ub_arguments *arguments, uint64_t pointer)
 {
     bool readable = arguments->memory != NULL;
@@ -77,8 +77,12 @@ static void write_pointer(struct ub_text *text, struct ub_span *format,
             ub_write_hex(text, address + i, 2);
         }
     } else {
+        bool plain = ub_take_prefix(format, "x") || ub_take_prefix(format, "K");
+        if (!plain && format->size && (uint8_t)((*format->start | ' ') - 'a') < 26)
+            return false;
         write_number(text, (struct field){.zeros = true, .width = 16}, "", pointer, 'x');
     }
+    return true;
 }
 
 static bool write_conversion(struct ub_text *text, struct ub_span *format,
@@ -115,8 +119,7 @@ static bool write_conversion(struct ub_text *text, struct ub_span *format,
         write_field(text, field, "", arguments->string(arguments, value));
         return true;
     case 'p':
-        write_pointer(text, format, arguments, value);
-        return true;
+        return write_pointer(text, format, arguments, value);
     default:
         return false;
     }

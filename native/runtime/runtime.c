@@ -74,7 +74,7 @@ void unibpf_stop(struct unibpf *runtime)
 {
     ub_pipeline_destroy(runtime->pipeline);
     while (runtime->extension_count)
-        ub_extension_unload(runtime->extensions[0]);
+        ub_extension_unload(runtime->extensions[0], true);
     ub_store_close(&runtime->store);
     ub_store_close(&runtime->symbols);
     ub_free(runtime->console.upload);

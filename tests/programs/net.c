@@ -29,7 +29,7 @@ SEC("xdp")
 int obey_xdp(struct xdp_md *ctx)
 {
     __u8 *data = (void *)(long)ctx->data;
-    if (ctx->data + 2 > ctx->data_end)
+    if (data + 2 > (__u8 *)(long)ctx->data_end)
         return XDP_ABORTED;
     data[1] = ctx->ingress_ifindex;
     return data[0];

@@ -52,7 +52,7 @@ def test_a_relaxed_guest_still_wants_a_signature(policy):
 def test_a_bundle_holds_only_in_its_period(vm):
     now, hour = datetime.now(UTC), timedelta(hours=1)
     with pytest.raises(Error, match="expired"):
-        vm.load(unibpf.sign(HASH, not_after=now - hour))
+        vm.load(unibpf.sign(HASH, not_before=now - 2 * hour, not_after=now - hour))
     with pytest.raises(Error, match="not valid for another"):
         vm.load(unibpf.sign(HASH, not_before=now + hour))
     assert vm.load(unibpf.sign(HASH, not_before=now - hour, not_after=hour)).id == 1

@@ -9,7 +9,7 @@ from pexpect.socket_pexpect import SocketSpawn
 import unibpf
 from tests.support import HASH, HELLO, Gullible, boot, send_bundle
 from unibpf import Fault
-from unibpf.guests.extension import ENGINES
+from unibpf.guests.connection import ENGINES
 
 pytestmark = pytest.mark.security
 

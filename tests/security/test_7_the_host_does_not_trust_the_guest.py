@@ -113,5 +113,5 @@ def test_a_wait_times_out(liar):
 
 def test_events_that_never_end_come_in_bounded_lots(liar):
     guest, lies = liar
-    lies["events"] = reply(b"printk 1 -1 41\nmore 0\n")
+    lies["events"] = reply(b"printk 1  41\nmore 0\n")
     assert len(guest.events()) == 1024

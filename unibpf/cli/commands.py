@@ -73,7 +73,7 @@ def run(arguments: Namespace) -> None:
         try:
             result = ext.run(data, repeat=arguments.repeat, port=arguments.port)
         finally:
-            events = [event for event in guest.events() if event.kind != "fault"]
+            events = [event for event in guest.events(ext) if event.kind != "fault"]
             for event in () if arguments.json else events:
                 print(event)
     changed = f"\nThe data is now: {result.data.hex()}" if result.data != data else ""

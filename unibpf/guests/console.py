@@ -33,12 +33,10 @@ class Channel(Protocol):
 
 class Console:
     def __init__(self, channel: Channel, timeout: float) -> None:
-        if not 0 < timeout < 1e6:
-            raise Error(f"the timeout must be a positive number of seconds, not {timeout}")
+        self.timeout = timeout
         self.lock = threading.RLock()
         """Hold it across requests that belong together."""
         self._channel: Channel | None = channel
-        self._timeout = timeout
         self._id = int.from_bytes(os.urandom(4)) + 1  # no earlier client used it
         self._noise = b""
         self.boot_id = 0
@@ -50,6 +48,16 @@ class Console:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def timeout(self) -> float:
+        return self._timeout
+
+    @timeout.setter
+    def timeout(self, seconds: float) -> None:
+        if not (isinstance(seconds, int | float) and 0 < seconds < 1e6):
+            raise Error(f"the timeout must be a positive number of seconds, not {seconds}")
+        self._timeout = seconds
 
     @property
     def closed(self) -> bool:

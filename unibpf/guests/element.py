@@ -70,11 +70,12 @@ class BPFElement(Element, Extension):
         self = cls(connection.console, element.index, element._notes)
         number = self._read()[0]
         rows = (row.split() for row in connection.console.request("ext-list").splitlines())
-        words = next((row[1:3] for row in rows if row[:1] == [b"%d" % number]), [])
-        if len(words) != 2:
+        words = next((row[1:4] for row in rows if row[:1] == [b"%d" % number]), [])
+        if len(words) != 3:
             raise malformed("ext-list")
-        engine, kind = (plain(word.decode("ascii", "replace")) for word in words)
-        Extension.__init__(self, connection, number, engine, kind)
+        engine, kind, name = (plain(word.decode("ascii", "replace")) for word in words)
+        Extension.__init__(self, connection, number, engine, kind, name)
+        self._refresh()
         self._faults_of = faults_of
         extensions[number] = self
         return self

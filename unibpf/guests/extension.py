@@ -62,6 +62,7 @@ class Extension:
         number: int,
         engine: str,
         kind: str,
+        name: str,
         bundle: Bundle | None = None,
     ) -> None:
         self._connection = connection
@@ -70,6 +71,7 @@ class Extension:
         self.id = number
         self.engine = engine
         self.type = kind
+        self._listed_name = name
         self.maps: Mapping[str, Any] = Maps(self._current)
         """Each map by its name: a `Map`, or a `Queue` for a queue or a stack."""
         self.globals = Globals(self._current)
@@ -92,7 +94,7 @@ class Extension:
     @property
     def name(self) -> str:
         """Of its program."""
-        return self.bundle.name
+        return self.bundle.name if self._version else self._listed_name
 
     def replace(
         self,
@@ -196,8 +198,9 @@ class Extension:
         """
         return read_events(self._console, f"ext-records {self.id}", limit)
 
-    def unload(self) -> None:
-        self._console.request(f"ext-unload {self.id}")
+    def unload(self, *, discard: bool = False) -> None:
+        """What waits in its ring buffers goes to `guest.events`, unless that is to `discard`."""
+        self._console.request(f"ext-unload {self.id}{' discard' * discard}")
 
     def bpf_listing(self) -> str:
         """The instructions that were verified, with their source lines."""
@@ -211,13 +214,18 @@ class Extension:
         code = [self._console.download(f"ext-code {self.id} {index}") for index in indexes]
         return listing.machine(self.bundle, code, gates=self.engine == "native")
 
+    @property
+    def closed(self) -> bool:
+        """Whether its guest is."""
+        return self._console.closed
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if not self._console.closed:
+        if not self.closed:
             self.unload()
 
     def __repr__(self) -> str:
-        name = f"{self._version.bundle.name}, " if self._version else ""
-        return f"<Extension {self.id}: {name}{self.type}, {self.engine}>"
+        name = self._version.bundle.name if self._version else self._listed_name
+        return f"<Extension {self.id}: {name}, {self.type}, {self.engine}>"

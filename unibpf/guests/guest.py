@@ -97,7 +97,9 @@ class Guest:
         with self._console.lock:
             reply = self._console.upload(f"ext-load {engine}", bytes(bundle))
             (number,) = numbers(reply, 1, "ext-load")
-            extension = Extension(self._connection, number, engine, bundle.type, bundle)
+            extension = Extension(
+                self._connection, number, engine, bundle.type, bundle.name, bundle
+            )
             self._known[number] = extension
         return extension
 
@@ -136,14 +138,15 @@ class Guest:
                 if len(words) != 3:
                     raise malformed("ext-list")
                 (key,) = numbers(number.encode(), 1, "ext-list")
-                listed = Extension(self._connection, key, words[0], words[1])
+                listed = Extension(self._connection, key, words[0], words[1], words[2])
                 found.append(self._known.setdefault(key, listed))
             return found
 
-    def events(self) -> list[Event]:
-        """Takes the printk, ring-buffer, perf and fault events since the last call."""
+    def events(self, extension: Extension | None = None) -> list[Event]:
+        """Takes the printk, ring-buffer, perf and fault events: of all, or of one extension."""
+        command = f"events {extension.id}" if extension else "events"
         with self._console.lock:
-            return list(map(self._named, read_events(self._console, "events")))
+            return list(map(self._named, read_events(self._console, command)))
 
     def _named(self, event: Event) -> Event:
         if event.kind != "notify":
@@ -161,6 +164,15 @@ class Guest:
         if not (isinstance(ns, int) and 0 <= ns < 2**64):
             raise Error(f"the clock takes a whole number of nanoseconds, not {ns!r}")
         self._console.request(f"clock {ns:d}")
+
+    @property
+    def timeout(self) -> float:
+        """How many seconds a request waits for its reply, and then for a repeat of it."""
+        return self._console.timeout
+
+    @timeout.setter
+    def timeout(self, seconds: float) -> None:
+        self._console.timeout = seconds
 
     def command(self, line: str) -> str:
         """Runs one raw console command and returns its reply."""

@@ -16,9 +16,9 @@ from elftools.elf.elffile import ELFFile
 
 from unibpf import files
 from unibpf.errors import Error, MissingFunction
+from unibpf.guests.dwarf import Dwarf
 from unibpf.plain import plain
 from unibpf.toolchain import elf
-from unibpf.tracing.entries import Dwarf
 
 FLAG = "-fpatchable-function-entry=5"
 _TABLE = "__patchable_function_entries"

@@ -83,6 +83,14 @@ class Btf:
             number = self.types[number].size_or_type
         raise ValueError("its BTF has a typedef that never ends")
 
+    def is_volatile(self, number: int) -> bool:
+        for _ in range(64):
+            found = self.types[number]
+            if found.kind == VOLATILE or found.kind not in (*_ALIASES, ARRAY):
+                break
+            number = found.words[0] if found.kind == ARRAY else found.size_or_type
+        return found.kind == VOLATILE
+
     def members(self, record: Type) -> Iterator[tuple[str, int, int, int]]:
         """Each member's name, type, offset in bits, and width if it is a bit-field."""
         for name, number, place in zip(*[iter(record.words)] * 3, strict=True):

@@ -134,6 +134,10 @@ def _globals(obj: Object, index: int, section: Section, settings: Mapping[str, A
         kind = obj.btf.ctype(number) if obj.btf and number else ctype.guess(symbol.size)
         if symbol.offset + kind.size > section.size:
             raise ValueError(f"{symbol.name} lies outside its section")
+        fixed = obj.btf and number and not section.is_writable and not obj.btf.is_volatile(number)
+        if fixed and symbol.name in settings:
+            cause = "the compiler may have built its value in; declare it const volatile"
+            raise Error(f"{symbol.name} cannot be set: {cause}")
         variables[symbol.name] = Variable(symbol.offset, kind)
 
     data = section.data

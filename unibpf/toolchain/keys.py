@@ -101,10 +101,14 @@ def signing_key(key: KeyLike | None) -> Key:
     return Key.load(key or default_path(), os.environ.get("UNIBPF_PASSPHRASE"))
 
 
-def public_key(key: KeyLike | None) -> bytes:
+def public_key(key: KeyLike | bytes | None) -> bytes:
     """Of a key, of a public key's file, or of a private key's file."""
     if isinstance(key, Key):
         return key.public
+    if isinstance(key, bytes):
+        if len(key) != 32:
+            raise Error(f"a public key has 32 bytes, not {len(key)}")
+        return key
     path = key or default_path()
     data = files.read(path, _LIMIT)
     if b"ENCRYPTED" in data and Path(f"{path}.pub").exists():

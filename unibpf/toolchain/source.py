@@ -29,6 +29,7 @@ def compile_source(path: Path, cflags: Sequence[str]) -> bytes:
         *("-target", "bpfel", "-mcpu=v4", "-O2", "-g", "-fno-color-diagnostics"),
         # Messages then name the file as the user did.
         *("-fdebug-compilation-dir=.", f"-I{HEADERS}", *cflags),
+        *("-isystem", str(HEADERS / "libc")),
         # Debian keeps <asm/types.h> under the host's architecture.
         *("-idirafter", f"/usr/include/{platform.machine()}-linux-gnu"),
     ]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from unibpf.guests.dwarf import Dwarf, Entry, Unit
 from unibpf.guests.image import Image
 from unibpf.toolchain.isa import signed
-from unibpf.tracing.entries import Dwarf, Entry, Unit
 
 REGISTERS = 6
 _ALIASES = {"typedef", "const_type", "volatile_type", "restrict_type", "atomic_type"}

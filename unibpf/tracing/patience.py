@@ -28,7 +28,7 @@ class Patience:
         self._stopped_at: float | None = None
         self._guest, self._say = guest, say
         self._busy = False
-        self._set_timeout(_PATIENT)
+        guest.timeout = _PATIENT
         signal.signal(signal.SIGALRM, self._on_silence)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._on_stop)
@@ -37,12 +37,9 @@ class Patience:
     def stopped(self) -> bool:
         return self._stopped_at is not None
 
-    def _set_timeout(self, seconds: float) -> None:
-        self._guest._console._timeout = seconds
-
     def _give_up(self) -> None:
         # What is sent from now on waits in the console, where the guest can find it later.
-        self._set_timeout(_HURRIED)
+        self._guest.timeout = _HURRIED
         raise GaveUp("the guest was busy, so its latest calls are missing")
 
     def _on_stop(self, *_: object) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -62,9 +61,9 @@ class Trace:
             raise Error(f"by is an expression such as 'c->cmd->name', not {by!r:.60}")
         self.by = by
         self.timed = bool(latency) or slower_than is not None
-        self._image, self._logs, self._closed = guest.image, bool(log), False
+        self._image, self._closed = guest.image, False
         with elf.reading(str(guest.image.path)):
-            chosen = Selection(guest.image, functions, by, self._logs)
+            chosen = Selection(guest.image, functions, by, bool(log))
             self._functions = chosen.functions
             plans = {at: each.plan for at, each in self._functions.items()} if by or log else {}
             self.warnings = chosen.warnings()
@@ -142,12 +141,8 @@ class Trace:
         if self._closed:
             return
         self._closed = True
-        with self.extension:
-            # Unloading would move the unread log into the queue that all extensions share.
-            if self._logs:
-                with contextlib.suppress(Error):
-                    self.extension.detach()
-                    self.extension.records(limit=_MOST_CALLS)
+        if not self.extension.closed:
+            self.extension.unload(discard=True)
 
     def __enter__(self) -> Self:
         return self

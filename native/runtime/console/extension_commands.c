@@ -25,7 +25,7 @@ static bool unload(struct ub_request *request)
         return false;
     if (extension->element)
         return ub_fail(&request->reply, "an element of the pipeline can be replaced, not unloaded");
-    ub_extension_unload(extension);
+    ub_extension_unload(extension, ub_is(ub_take_word(&request->rest), "discard"));
     return true;
 }
 
@@ -98,7 +98,7 @@ static bool machine_code(struct ub_request *request)
 
 const struct ub_command ub_extension_commands[] = {
     {"ext-load", "native|jit|interp SIZE OFFSET HEX", load},
-    {"ext-unload", "ID", unload},
+    {"ext-unload", "ID [discard]", unload},
     {"ext-list", "", list},
     {"ext-status", "ID", status},
     {"ext-run", "ID REPEAT PORT [HEX]", run},

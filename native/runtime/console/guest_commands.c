@@ -59,10 +59,14 @@ static bool records(struct ub_request *request)
 static bool events(struct ub_request *request)
 {
     struct unibpf *runtime = request->runtime;
+    uint64_t id = 0;
     bool more = false;
+    if (request->rest.size && !ub_take_number(request, UINT32_MAX, &id))
+        return false;
     for (uint32_t i = 0; i < runtime->extension_count; i++)
-        more |= ub_extension_drain(runtime->extensions[i], false);
-    more |= ub_events_report(&runtime->events, &request->reply);
+        if (!id || runtime->extensions[i]->id == id)
+            more |= ub_extension_drain(runtime->extensions[i], false);
+    more |= ub_events_report(&runtime->events, id, &request->reply);
     ub_print(&request->reply, "%s %lu\n", more ? "more" : "end", runtime->events.dropped);
     runtime->events.dropped = 0;
     return true;
@@ -73,7 +77,7 @@ const struct ub_command ub_guest_commands[] = {
     {"hello", "", hello},
     {"bpf-helper-info", "", helper_info},
     {"clock", "[NS]", clock},
-    {"events", "", events},
+    {"events", "[ID]", events},
     {"ext-records", "ID", records},
     {0},
 };

@@ -16,7 +16,7 @@ static uint32_t reserve(struct ub_run *run, struct ub_map *map, uint64_t size)
 {
     uint32_t record = ub_ringbuf_reserve(map, size);
     run->extension->history.dropped += !record;
-    run->extension->runtime->events.dropped += !record;
+    run->extension->history.unreported += !record;
     return record;
 }
 

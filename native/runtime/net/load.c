@@ -211,7 +211,7 @@ void ub_pipeline_destroy(struct ub_pipeline *pipeline)
         return;
     for (uint32_t i = 0; i < pipeline->count; i++) {
         if (pipeline->elements[i].extension)
-            ub_extension_unload(pipeline->elements[i].extension);
+            ub_extension_unload(pipeline->elements[i].extension, true);
         ub_free(pipeline->elements[i].block);
     }
     ub_box_leave(pipeline->box);

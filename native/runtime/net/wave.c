@@ -13,6 +13,14 @@ static struct ub_packet *first_of(const struct ub_pipeline *pipeline, uint64_t b
     return pipeline->slots[__builtin_ctzll(batch)];
 }
 
+/* gcc would call its own library for __builtin_popcountll. */
+static uint32_t count_slots(uint64_t batch)
+{
+    batch -= batch >> 1 & 0x5555555555555555;
+    batch = (batch & 0x3333333333333333) + (batch >> 2 & 0x3333333333333333);
+    return ((batch + (batch >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
 uint32_t ub_drop(struct ub_element *element, struct ub_packet *packet, const char *reason)
 {
     struct ub_drops *drops = element->drops;
@@ -53,7 +61,7 @@ static void deliver(struct ub_element *from, struct ub_output *output)
     EACH_SLOT(rest, to->input_count > 1 ? batch : 0)
     first_of(pipeline, rest)->port = output->port;
 
-    uint32_t count = __builtin_popcountll(batch);
+    uint32_t count = count_slots(batch);
     output->packets += count;
     to->packets += count;
     to->waiting |= batch;

@@ -18,11 +18,13 @@ from unibpf.guests.guest import Guest
 from unibpf.guests.maps import Map, Queue
 from unibpf.plain import plain
 
+Run = Callable[["Shell", list[str]], None]
+
 
 class Command(NamedTuple):
     usage: str
     summary: str
-    run: Callable[[Shell, list[str]], None]
+    run: Run
 
 
 COMMANDS: dict[str, Command] = {}
@@ -32,9 +34,10 @@ class Misused(Exception):
     """The words do not fit the command, so the shell shows its usage."""
 
 
-def command(name: str, usage: str, summary: str) -> Callable[[Callable[..., None]], None]:
-    def register(function: Callable[..., None]) -> None:
+def command(name: str, usage: str, summary: str) -> Callable[[Run], Run]:
+    def register(function: Run) -> Run:
         COMMANDS[name] = Command(usage, summary, function)
+        return function
 
     return register
 
@@ -127,8 +130,8 @@ class Shell:
         try:
             result = extension.run(data)
         finally:
-            for event in self.guest.events():
-                if (event.kind, event.extension) != ("fault", extension.id):
+            for event in self.guest.events(extension):
+                if event.kind != "fault":
                     say(event)
         say(f"BPF program returned: {result.value}. Took: {result.ns:.0f} ns")
 
@@ -136,6 +139,7 @@ class Shell:
 def _split(text: str, name: str) -> list[str]:
     """Words may be quoted. A program's text and a map's values are left as they were typed."""
     leading = {"bpf_exec": 2, "prog run": 1}.get(name)
+    text = re.sub(r"^(id|name)\s+(?=\S)", "", text) if name == "prog run" else text
     if name.startswith(("map", "global")):
         return re.findall(r"""(?:"(?:\\.|[^"])*"|'(?:\\.|[^'])*'|\S)+""", text)
     stream = io.StringIO(text)

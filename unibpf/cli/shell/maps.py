@@ -12,13 +12,18 @@ _FLAGS = {"any": ANY, "noexist": NOEXIST, "exist": EXIST}
 
 
 def _value(words: list[str]) -> Any:
-    """`hex 0a 00 00 01`, as in bpftool, or a literal."""
+    """A literal; or as in bpftool, `hex a 0 0 1` or several bytes such as `10 0 0 0x01`."""
     text = " ".join(words).strip()
     if not text:
         raise Misused
-    return values.parse_hex(text[4:]) if text.startswith("hex ") else parse(text)
+    if words[0] == "hex" and len(words) > 1:
+        return values.parse_hex(" ".join(word.removeprefix("0x").zfill(2) for word in words[1:]))
+    each = [parse(word) for word in words]
+    are_bytes = len(words) > 1 and all(isinstance(n, int) and 0 <= n < 256 for n in each)
+    return bytes(each) if are_bytes else parse(text)
 
 
+@command("map show", "", "the same as map list")
 @command("map list", "", "list the maps of all extensions")
 def _map_list(shell: Shell, words: list[str]) -> None:
     exactly(words, 0)

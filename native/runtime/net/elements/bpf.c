@@ -149,16 +149,25 @@ static void handle(struct ub_element *element, uint64_t batch)
     (element->extension->held_until || self->held.count ? hold : run_batch)(element, batch);
 }
 
-/* Twice as many as can come meanwhile, so that it catches up. */
+static bool has_room(const struct ub_pipeline *pipeline)
+{
+    for (size_t i = 0; i < UB_COUNT(pipeline->devices); i++)
+        if (pipeline->devices[i].backlog.count)
+            return false;
+    return !ub_outbox_is_filling(&pipeline->outbox);
+}
+
+/* At least twice as many as a device brings meanwhile, so that it catches up. */
 static uint64_t release(struct ub_element *element)
 {
+    const struct ub_pipeline *pipeline = element->pipeline;
     struct ub_extension *extension = element->extension;
     struct bpf *self = element->state;
     if (extension->held_until && unibpf_port_monotonic_ns() > extension->held_until)
         extension->held_until = 0;
     if (extension->held_until)
-        return element->pipeline->now + UB_SECOND / 100;
-    for (int i = 0; i < 2 && !element->pipeline->congested; i++)
+        return pipeline->now + UB_SECOND / 100;
+    for (int i = 0; self->held.count && !pipeline->congested && (i < 2 || has_room(pipeline)); i++)
         ub_wave(element, &self->held, run_batch);
     return self->held.count ? 0 : UB_NEVER;
 }
