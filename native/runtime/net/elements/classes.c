@@ -3,9 +3,13 @@
 
 /* One line for each file, in alphabetical order. */
 #define EACH_FILE(DO)                                                                              \
+    DO(arp_responder)                                                                              \
     DO(bpf)                                                                                        \
     DO(control)                                                                                    \
     DO(edges)                                                                                      \
+    DO(ethernet)                                                                                   \
+    DO(ip_header)                                                                                  \
+    DO(next_hop)                                                                                   \
     DO(plumbing)                                                                                   \
     DO(print)                                                                                      \
     DO(queue)                                                                                      \

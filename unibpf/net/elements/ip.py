@@ -1,0 +1,72 @@
+"""IP: its header, routes and fragments."""
+
+import struct
+from ipaddress import IPv4Interface, IPv4Network
+
+from unibpf import _native
+from unibpf.net import prefixes, text
+from unibpf.net.arguments import Arguments
+from unibpf.net.classes import element
+from unibpf.net.values import Reader, boolean, choice, number
+
+_offset = number(_native.MAX_DATA)
+
+
+def address_list(arguments: Arguments) -> Reader[bytes]:
+    return lambda words: b"".join(map(arguments.addresses.ip, text.words(words)))
+
+
+def accept_verbosity(arguments: Arguments) -> None:
+    """These change nothing, since every drop is counted with its reason."""
+    arguments.keyword("VERBOSE", boolean, False)
+    arguments.keyword("DETAILS", boolean, False)
+
+
+@element("CheckIPHeader", ports="1/1-2", processing="a/ah")
+def _check_ip_header(arguments: Arguments) -> None:
+    def read(words: str) -> list[IPv4Interface]:
+        return [arguments.addresses.interface(word) for word in text.words(words)]
+
+    interfaces: list[IPv4Interface] = arguments.keyword("INTERFACES", read, [])
+    bad = b"".join(each.network.broadcast_address.packed for each in interfaces)
+    arguments.keyword("BADSRC", address_list(arguments), bad and bad + bytes(4) + b"\xff" * 4)
+    arguments.keyword("GOODDST", address_list(arguments), b"".join(i.packed for i in interfaces))
+    arguments.keyword("CHECKSUM", boolean, True)
+    accept_verbosity(arguments)
+    arguments.positional("OFFSET", _offset, 0)
+
+
+@element("MarkIPHeader")
+def _mark_ip_header(arguments: Arguments) -> None:
+    arguments.positional("OFFSET", _offset, 0)
+
+
+@element("GetIPAddress")
+def _get_ip_address(arguments: Arguments) -> None:
+    field = arguments.keyword("IP", choice({"src": 12, "dst": 16}), None)
+    if (arguments.positional("OFFSET", _offset, None) is None) == (field is None):
+        raise arguments.error("GetIPAddress needs either OFFSET or IP")
+
+
+@element("SetIPAddress")
+def _one_address(arguments: Arguments) -> None:
+    arguments.positional("IPADDR", arguments.addresses.ip)
+
+
+@element("LinearIPLookup", "StaticIPLookup", ports="1/-", processing="h/h")
+def _routes(arguments: Arguments) -> None:
+    outputs = len(arguments.node.outputs)
+
+    def read(route: str) -> tuple[IPv4Network, bytes]:
+        words = text.words(route)
+        if len(words) not in (2, 3):
+            raise ValueError("a network, a gateway if it has one, and an output")
+        direct = len(words) == 2 or words[1] == "-"
+        gateway = bytes(4) if direct else arguments.addresses.ip(words[1])
+        if (output := number(0xFFFF)(words[-1])) >= outputs:
+            raise ValueError(f"for one of its {outputs} outputs")
+        return arguments.addresses.interface(words[0]).network, struct.pack("<4sH", gateway, output)
+
+    # Of two routes for one network, the first holds.
+    table = dict(reversed(arguments.each(read, "each route")))
+    arguments.node.settings.update(prefixes.settings(table))
