@@ -1,0 +1,1 @@
+"""Compiles the rules of Classifier, IPFilter and IPClassifier into BPF programs."""

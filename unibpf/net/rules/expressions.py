@@ -1,0 +1,80 @@
+"""Parses IPFilter's expressions, and joins their tests."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import lark
+
+from unibpf.net.rules import names
+from unibpf.net.rules.conditions import AllOf, AnyOf, Choice, Condition, Mistake, negation
+from unibpf.net.rules.phrases import Phrase, PhraseReader
+from unibpf.net.values import Addresses
+
+MAX_DEPTH = 100
+_LETTER = r"[\w.\/@:-]"
+
+
+@cache
+def _parser() -> lark.Lark:
+    def word(*choices: str) -> str:
+        return f"(?:{'|'.join(choices)})(?!{_LETTER})"
+
+    both, either = rf"&&|{word('and')}", rf"\|\||{word('or')}"
+    terminals = {
+        "BOTH_ENDS.3": rf"{word('src')}\s*(?:{both}|{either})\s*{word('dst', 'dest')}",
+        "QUALIFIER.2": word(*names.QUALIFIERS),
+        "TRUTH.2": word("true", "false"),
+        "NOT.2": f"!(?!=)|{word('not')}",
+        "_AND.2": both,
+        "_OR.2": either,
+        "_IP.2": word("ip"),
+        "_MASK.2": word("mask"),
+        "_COLON.2": word(":"),
+        "WORD": f"(?!{word('and', 'or', ':')}){_LETTER}+",
+    }
+    grammar = Path(__file__).with_name("expressions.lark").read_text()
+    grammar += "".join(f"{name}: /{pattern}/\n" for name, pattern in terminals.items())
+    return lark.Lark(grammar, parser="lalr")
+
+
+def read_expression(text: str, addresses: Addresses) -> Condition:
+    if text.strip() in ("", "-", "any", "all"):
+        return True
+    try:
+        tree = _parser().parse(text)
+    except lark.UnexpectedInput as problem:
+        if isinstance(problem, lark.UnexpectedToken) and problem.token.type == "$END":
+            raise Mistake("this rule ends too early", len(text)) from None
+        offset = problem.pos_in_stream or 0
+        raise Mistake(f"{text[offset:].split()[0][:80]} cannot stand here", offset) from None
+    return _condition(tree, PhraseReader(addresses), MAX_DEPTH)
+
+
+def _condition(tree: Any, reader: PhraseReader, room: int) -> Condition:
+    """Goes from left to right, since a test may borrow from the one before it."""
+    if not room:
+        raise Mistake(f"this rule is nested past the limit of {MAX_DEPTH} levels")
+    match tree.data:
+        case "truth":
+            return bool(tree.children[0] == "true")
+        case "test":
+            qualifiers, place, mask, comparison = tree.children
+            rest = comparison.children if comparison else ()
+            return reader.read(Phrase(qualifiers.children, place, mask, *rest))
+        case "bare_test":
+            mask, comparison = tree.children
+            return reader.read(Phrase(None, None, mask, *comparison.children))
+        case "negation":
+            return negation(_condition(tree.children[1], reader, room - 1))
+        case "choice":
+            room -= min(len(tree.children) // 2, room) - 1
+
+    parts = [_condition(child, reader, room - 1) for child in tree.children]
+    if tree.data != "choice":
+        return AllOf(parts) if tree.data == "all_of" else AnyOf(parts)
+    while len(parts) > 1:
+        parts[-3:] = [Choice(*parts[-3:])]
+    return parts[0]
