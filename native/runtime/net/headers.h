@@ -94,7 +94,13 @@ static inline uint16_t ub_checksum(uint64_t sum)
     return ~((sum >> 16) + sum);
 }
 
-/* ---- Adding headers ---- */
+/* ---- Buffers ---- */
+
+/* Whether it lies in one of the few buffers for packets that are longer than a frame. */
+static inline bool ub_is_large(const struct ub_packet *packet)
+{
+    return packet->ceiling - packet->floor > UNIBPF_PAGE;
+}
 
 /* Moves `data` back and returns it, for the caller to fill. NULL if there is no room. */
 static inline void *ub_push(struct ub_packet *packet, size_t size)

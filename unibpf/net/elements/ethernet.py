@@ -1,12 +1,15 @@
 """Ethernet and ARP."""
 
 from contextlib import suppress
-from ipaddress import IPv4Network
+from ipaddress import IPv4Interface, IPv4Network
 
 from unibpf.net import prefixes, text
-from unibpf.net.arguments import Arguments
+from unibpf.net.arguments import REQUIRED, Arguments
 from unibpf.net.classes import element
-from unibpf.net.values import number
+from unibpf.net.values import boolean, nanoseconds, number
+
+_FOREVER = 2**62
+_capacity = number(2**20, 1)
 
 
 @element("EtherMirror")
@@ -48,3 +51,39 @@ def _arp_responder(arguments: Arguments) -> None:
     entries = arguments.each(read, "each entry")
     table = {network: answer for entry in entries for network, answer in entry.items()}
     arguments.node.settings.update(prefixes.settings(table))
+
+
+def _nanoseconds_or_forever(word: str) -> int:
+    return nanoseconds(word) or _FOREVER
+
+
+@element("ARPQuerier", ports="2/1-2", processing="h/h")
+def _arp_querier(arguments: Arguments) -> None:
+    node, addresses = arguments.node, arguments.addresses
+    node.buffers = arguments.keyword("CAPACITY", _capacity, 256)
+    arguments.keyword("ENTRY_CAPACITY", _capacity, 4096)
+    arguments.keyword("ENTRY_PACKET_CAPACITY", lambda word: number()(word) or 2**20, 2**20)
+    arguments.keyword("TIMEOUT", _nanoseconds_or_forever, nanoseconds("5min"))
+    arguments.keyword("POLL_TIMEOUT", _nanoseconds_or_forever, nanoseconds("1min"))
+    arguments.keyword("BROADCAST_POLL", boolean, False)
+    broadcast = arguments.keyword("BROADCAST", addresses.ip, None)
+
+    def read(word: str) -> IPv4Interface:
+        with suppress(ValueError):  # a name from AddressInfo may give both addresses
+            node.settings["ETH"] = addresses.ethernet(word)
+        return addresses.interface(word)
+
+    own = arguments.positional("IP", read)
+    arguments.positional("ETH", addresses.ethernet, node.settings.get("ETH", REQUIRED))
+    last = own.network.broadcast_address
+    node.settings["IP"] = own.packed
+    node.settings["BROADCAST"] = broadcast or (b"\xff" * 4 if last == own.ip else last.packed)
+
+
+@element("EtherSwitch", ports="2-/2-", processing="h/h")
+def _ether_switch(arguments: Arguments) -> None:
+    node = arguments.node
+    if node.input_count != len(node.outputs):
+        raise arguments.error("EtherSwitch needs as many outputs as inputs")
+    arguments.keyword("TIMEOUT", nanoseconds, nanoseconds("5min"))
+    node.buffers = node.input_count

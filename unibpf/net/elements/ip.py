@@ -10,6 +10,10 @@ from unibpf.net.classes import element
 from unibpf.net.values import Reader, boolean, choice, number
 
 _offset = number(_native.MAX_DATA)
+_FRAGMENT_BYTES = 1024  # what a kept fragment counts for, against HIMEM
+_LARGE_FRAGMENTS = 8
+_LARGE_RESULTS = 32  # what one wave makes of fragments that come in order
+_MOST_FRAGMENTS = 2048
 
 
 def address_list(arguments: Arguments) -> Reader[bytes]:
@@ -28,9 +32,14 @@ def _check_ip_header(arguments: Arguments) -> None:
         return [arguments.addresses.interface(word) for word in text.words(words)]
 
     interfaces: list[IPv4Interface] = arguments.keyword("INTERFACES", read, [])
-    bad = b"".join(each.network.broadcast_address.packed for each in interfaces)
-    arguments.keyword("BADSRC", address_list(arguments), bad and bad + bytes(4) + b"\xff" * 4)
-    arguments.keyword("GOODDST", address_list(arguments), b"".join(i.packed for i in interfaces))
+    bad = arguments.keyword("BADSRC", address_list(arguments), b"")
+    good = arguments.keyword("GOODDST", address_list(arguments), b"")
+    if interfaces and (bad or good):
+        raise arguments.error("CheckIPHeader takes INTERFACES, or BADSRC and GOODDST, not both")
+    if interfaces:
+        broadcasts = b"".join(each.network.broadcast_address.packed for each in interfaces)
+        arguments.node.settings["BADSRC"] = broadcasts + bytes(4) + b"\xff" * 4
+        arguments.node.settings["GOODDST"] = b"".join(each.packed for each in interfaces)
     arguments.keyword("CHECKSUM", boolean, True)
     accept_verbosity(arguments)
     arguments.positional("OFFSET", _offset, 0)
@@ -49,6 +58,7 @@ def _get_ip_address(arguments: Arguments) -> None:
 
 
 @element("SetIPAddress")
+@element("FixIPSrc")
 def _one_address(arguments: Arguments) -> None:
     arguments.positional("IPADDR", arguments.addresses.ip)
 
@@ -70,3 +80,41 @@ def _routes(arguments: Arguments) -> None:
     # Of two routes for one network, the first holds.
     table = dict(reversed(arguments.each(read, "each route")))
     arguments.node.settings.update(prefixes.settings(table))
+
+
+@element("DecIPTTL", ports="1/1-2", processing="a/ah")
+def _dec_ip_ttl(arguments: Arguments) -> None:
+    arguments.keyword("ACTIVE", boolean, True)
+    arguments.keyword("MULTICAST", boolean, True)
+
+
+@element("IPGWOptions", ports="1/1-2", processing="a/ah")
+def _ip_gw_options(arguments: Arguments) -> None:
+    arguments.positional("MYADDR", arguments.addresses.ip)
+    arguments.positional("OTHERADDRS", address_list(arguments), b"")
+
+
+@element("IPOutputCombo", ports="1/5", processing="h/h")
+def _ip_output_combo(arguments: Arguments) -> None:
+    arguments.positional("COLOR", number(255))
+    arguments.positional("IPADDR", arguments.addresses.ip)
+    arguments.positional("MTU", number())
+
+
+@element("IPFragmenter", ports="1/1-2", processing="h/h")
+def _ip_fragmenter(arguments: Arguments) -> None:
+    mtu = arguments.positional("MTU", number(lowest=8))
+    arguments.positional("HONOR_DF", boolean, True)
+    arguments.positional("VERBOSE", boolean, False)
+    fragments = min(_native.MAX_DATA // max(mtu - 68, 8) + 1, _MOST_FRAGMENTS)
+    arguments.node.buffers = fragments
+    arguments.node.large_buffers = (fragments + _LARGE_FRAGMENTS) * (mtu > _native.MAX_FRAME)
+
+
+@element("IPReassembler", ports="1/1-2", processing="a/ah")
+def _ip_reassembler(arguments: Arguments) -> None:
+    node = arguments.node
+    memory = arguments.keyword("HIMEM", number(lowest=2 * _FRAGMENT_BYTES), 256 << 10)
+    node.settings["FRAGMENTS"] = node.buffers = memory // _FRAGMENT_BYTES
+    node.settings["LARGE_FRAGMENTS"] = _LARGE_FRAGMENTS
+    node.large_buffers = _LARGE_FRAGMENTS + _LARGE_RESULTS

@@ -1,13 +1,9 @@
 """Elements that know nothing of protocols."""
 
 from unibpf import _native
-from unibpf.net import values
 from unibpf.net.arguments import Arguments
 from unibpf.net.classes import element
-from unibpf.net.values import boolean, choice, number
-
-_CONTENTS = {"NONE": 0, "false": 0, "HEX": 1, "true": 1, "ASCII": 2}
-_LONGEST_PRINT = 1500
+from unibpf.net.values import number
 
 
 @element("Null")
@@ -47,14 +43,3 @@ def _hash_switch(arguments: Arguments) -> None:
 @element("Queue", "ThreadSafeQueue", "SimpleQueue", ports="1/1-2", processing="h/lh")
 def _queue(arguments: Arguments) -> None:
     arguments.node.buffers = arguments.positional("CAPACITY", number(), 1000)
-
-
-@element("Print")
-def _print(arguments: Arguments) -> None:
-    if len(arguments.positional("LABEL", values.string, b"")) > 256:
-        raise arguments.error("a label has at most 256 bytes")
-    longest = arguments.positional("MAXLENGTH", number(_LONGEST_PRINT, -1), 24)
-    arguments.node.settings["MAXLENGTH"] = longest % (_LONGEST_PRINT + 1)
-    arguments.keyword("CONTENTS", choice(_CONTENTS), 1)
-    arguments.keyword("TIMESTAMP", boolean, False)
-    arguments.keyword("ACTIVE", boolean, True)

@@ -3,17 +3,25 @@
 
 /* One line for each file, in alphabetical order. */
 #define EACH_FILE(DO)                                                                              \
+    DO(arp_querier)                                                                                \
     DO(arp_responder)                                                                              \
     DO(bpf)                                                                                        \
     DO(control)                                                                                    \
     DO(edges)                                                                                      \
+    DO(ether_switch)                                                                               \
     DO(ethernet)                                                                                   \
+    DO(forwarding)                                                                                 \
+    DO(fragmenter)                                                                                 \
+    DO(icmp)                                                                                       \
     DO(ip_header)                                                                                  \
+    DO(ip_print)                                                                                   \
     DO(next_hop)                                                                                   \
     DO(plumbing)                                                                                   \
     DO(print)                                                                                      \
     DO(queue)                                                                                      \
-    DO(source)
+    DO(reassembler)                                                                                \
+    DO(source)                                                                                     \
+    DO(udp)
 
 #define DECLARE(file) extern const struct ub_element_class ub_##file##_classes[];
 #define LIST(file) ub_##file##_classes,

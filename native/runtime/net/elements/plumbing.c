@@ -1,6 +1,7 @@
 /* Elements that know nothing of protocols: Null, Strip, Unstrip, Paint, PaintTee, Tee, Counter,
  * RoundRobinSwitch and HashSwitch. */
 #include "net/element.h"
+#include "net/headers.h"
 
 struct numbers {
     uint32_t offset;
@@ -34,8 +35,7 @@ UB_ELEMENT(strip, element, packet)
 
 UB_ELEMENT(unstrip, element, packet)
 {
-    bool done = ub_packet_unstrip(packet, numbers_of(element)->length);
-    return done ? 0 : ub_drop(element, packet, "no room in front");
+    return ub_push(packet, numbers_of(element)->length) ? 0 : ub_drop(element, packet, UB_NO_ROOM);
 }
 
 UB_ELEMENT(paint, element, packet)
