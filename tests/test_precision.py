@@ -5,11 +5,14 @@ from pathlib import Path
 import pytest
 
 import unibpf
+from unibpf.guests.extension import ENGINES
 
 PROGRAMS = Path(__file__).parent / "programs" / "verifier"
 SAFE = PROGRAMS / "safe.c"
+PADDING = PROGRAMS / "padding.c"
 EXAMPLES = Path(__file__).parent.parent / "programs"
 DATA = bytes(range(128))
+every_cpu = pytest.mark.parametrize("cpu", ["v1", "v2", "v3", "v4"])
 
 VALUES = {
     "countdown": 6,
@@ -32,6 +35,16 @@ VALUES = {
     "result_index": 1,
     "swapped_index": 1,
     "remembered_check": 19,
+    "parser_cursor": 35,
+    "either_counter": 42,
+    "clamped_index": 256,
+    "clamped_by_variable": 49,
+    "clamped_size": 79,
+    "least_size": 13,
+    "int_argument": 35,
+    "remainder_index": 5,
+    "digits": 31,
+    "wide_remainder": 106,
 }
 
 
@@ -43,9 +56,9 @@ def local():
 
 @pytest.fixture
 def with_maps(tmp_path):
-    def write(body):
+    def write(body, before=""):
         path = tmp_path / "program.c"
-        head = f'#include "{PROGRAMS}/maps.h"\nSEC("xdp") int entry(struct xdp_md *ctx)'
+        head = f'#include "{PROGRAMS}/maps.h"\n{before}\nSEC("xdp") int entry(struct xdp_md *ctx)'
         path.write_text(f"{head} {{ {body} }}\n")
         return path
 
@@ -63,7 +76,7 @@ def assembly(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("cpu", ["v1", "v2", "v3", "v4"])
+@every_cpu
 @pytest.mark.parametrize(("name", "value"), VALUES.items())
 def test_safe_program(local, name, value, cpu):
     with local.load(SAFE, name, cflags=[f"-mcpu={cpu}"], engine="interp") as extension:
@@ -94,6 +107,83 @@ def test_xdp_filter(mode, features):
 @pytest.mark.parametrize("name", ["countdown", "stride", "walk", "nested", "two_loops"])
 def test_counted_loop_is_proved_to_end(name):
     assert unibpf.verify(SAFE, name, require_termination=True).denial is None
+
+
+@every_cpu
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", ["in_place", "filled_by_callee", "sent_by_callee"])
+def test_padding_is_zero_whatever_the_stack_held(local, name, engine, cpu):
+    with local.load(PADDING, name, cflags=[f"-mcpu={cpu}"], engine=engine) as extension:
+        assert extension.run(DATA, repeat=2).value == 0
+        record = b"\1\0\0\0\0\0\0\0" + b"\2\0\0\0\0\0\0\0" + b"\3\0\0\0\0\0\0\0"
+        assert [event.data for event in local.events()] == [record, record]
+
+
+@every_cpu
+def test_padded_key_finds_its_padded_value(local, cpu):
+    with local.load(PADDING, "key_and_value", cflags=[f"-mcpu={cpu}"]) as extension:
+        assert [extension.run(DATA).value for _ in range(3)] == [0, 6, 6]
+        assert len(extension.maps["records"]) == 1
+
+
+@every_cpu
+@pytest.mark.parametrize("key", ["3", "one & 3"])
+def test_lookup_within_an_array_needs_no_check(local, with_maps, key, cpu):
+    program = with_maps(f"return ++*(__u64 *)bpf_map_lookup_elem(&pairs, &(__u32){{{key}}});")
+    with local.load(program, cflags=[f"-mcpu={cpu}"]) as extension:
+        assert [extension.run(DATA).value for _ in range(2)] == [1, 2]
+
+
+@every_cpu
+@pytest.mark.parametrize(
+    ("kind", "test", "off", "on"),
+    [("_Bool", "flag", 0, 1), ("int", "flag > 2", -1, 3), ("__u32", "flag & 4", 3, 4)],
+)
+@pytest.mark.parametrize("call", ["bpf_redirect(1, 0)", "forward()"])
+def test_missing_helper_that_a_setting_rules_out(local, with_maps, call, kind, test, off, on, cpu):
+    program = with_maps(
+        f"return {test} ? {call} : 2;",
+        f"const volatile {kind} flag; __noinline int forward() {{ return bpf_redirect(1, 0); }}",
+    )
+    with local.load(program, cflags=[f"-mcpu={cpu}"], settings={"flag": off}) as extension:
+        assert extension.run(DATA).value == 2
+    with pytest.raises(unibpf.Denied, match="does not have bpf_redirect"):
+        local.load(program, cflags=[f"-mcpu={cpu}"], settings={"flag": on})
+
+
+@every_cpu
+def test_sibling_that_the_guest_cannot_run_is_left_out(local, with_maps, cpu):
+    program = with_maps(
+        "bpf_tail_call(ctx, &programs, 1); return 2;",
+        'SEC("xdp") int foreign() { return bpf_redirect(1, 0); }'
+        'SEC("xdp") int next() { return 3; }',
+    )
+    with local.load(program, "entry", cflags=[f"-mcpu={cpu}"]) as extension:
+        assert extension.run(DATA).value == 2
+        extension.maps["programs"][1] = "next"
+        assert extension.run(DATA).value == 3
+        with pytest.raises(unibpf.Error, match="not one of this extension's"):
+            extension.maps["programs"][1] = "foreign"
+
+
+@pytest.mark.parametrize(
+    ("steps", "value"),
+    [
+        ("r2 = r0; r2 /= 10; r2 *= 10; r0 -= r2", (2**32 + 13) % 10),
+        ("w2 = w0; w2 /= 10; w2 *= 10; w0 -= w2", 3),
+        ("r0 = -r0; r2 = r0; r2 s/= 10; r2 *= 10; r0 -= r2; r0 = -r0", (2**32 + 13) % 10),
+        ("r2 = r0; r2 <<= 32; r2 >>= 32; r2 /= 10; r2 *= 10; r0 -= r2; r0 <<= 32; r0 >>= 32", 3),
+        # None of the rest is a remainder.
+        ("r2 = r0; r2 <<= 32; r2 >>= 32; r2 /= 10; r2 *= 10; r0 -= r2", 2**32 + 3),
+        ("w2 = w0; r2 /= 10; r2 *= 10; r0 -= r2", 2**32 + 3),
+        ("w2 = w0; w2 /= 10; w2 *= 9; w0 -= w2", 4),
+        ("w2 = w0; w2 /= 10; w2 *= 10; w0 += 10; w0 -= w2", 13),
+        ("w2 = w0; w2 /= 10; w2 *= 10; w2 *= 10; w0 -= w2", 2**32 - 87),
+    ],
+)
+def test_restoring_a_remainder_keeps_the_value(local, assembly, steps, value):
+    with local.load(assembly(f"r0 = 0x10000000d ll; {steps}; exit")) as extension:
+        assert extension.run(DATA).value == value
 
 
 def test_record_is_memory(local, with_maps):

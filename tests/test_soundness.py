@@ -24,9 +24,9 @@ def local():
 
 @pytest.fixture(scope="module")
 def with_maps(tmp_path_factory):
-    def write(body):
+    def write(body, before=""):
         path = tmp_path_factory.mktemp("c") / "program.c"
-        head = f'#include "{PROGRAMS}/maps.h"\nSEC("xdp") int entry(struct xdp_md *ctx)'
+        head = f'#include "{PROGRAMS}/maps.h"\n{before}\nSEC("xdp") int entry(struct xdp_md *ctx)'
         path.write_text(f"{head} {{ {body} }}\n")
         return path
 
@@ -171,12 +171,147 @@ IN_C = {
         "*(volatile __u64 *)place = 0; return *(volatile __u64 *)&slot;",
         "must be a number",
     ),
+    "write to the context": ("ctx->ingress_ifindex = 3; return 0;", "writes to its context"),
+    "write to a pointer in the context": ("ctx->data = 3; return 0;", "writes to its context"),
+    "atomic on the context": (
+        "__sync_fetch_and_add(&ctx->rx_queue_index, 1); return 0;",
+        "writes to its context",
+    ),
+    "helper writes to the context": (
+        "return bpf_xdp_load_bytes(ctx, 0, &ctx->rx_queue_index, 4);",
+        "argument 3 of bpf_xdp_load_bytes",
+    ),
+    "more than padding is unwritten": (
+        "struct pair value; value.first = 1; return bpf_map_update_elem(&pairs, &one, &value, 0);",
+        "padding, start the struct with `= {}`",
+    ),
+    "pointer sent as a value": (
+        "void *value = &one; return bpf_map_push_elem(&queue, &value, 0);",
+        "holds a pointer",
+    ),
+    "pointer sent as an event": (
+        "void *event = &one; return bpf_ringbuf_output(&ring, &event, 8, 0);",
+        "holds a pointer",
+    ),
+    "pointer sent as a key that may be in a record": (
+        RECORD + "void *slot = &one, *value = zero ? (void *)record : &slot; HIDE(value);"
+        "return bpf_map_push_elem(&queue, value, 0);",
+        "holds a pointer",
+    ),
+    "read past the least that a helper filled": (
+        "__u8 copy[32]; bpf_xdp_load_bytes(ctx, 0, copy, (one & 15) + 9); return copy[9];",
+        "never set",
+    ),
+    "unchecked lookup past an array": (
+        "return *(int *)bpf_map_lookup_elem(&pairs, &(__u32){4});",
+        "null pointer",
+    ),
+    "unchecked lookup that may be past an array": (
+        "return *(int *)bpf_map_lookup_elem(&pairs, &(__u32){one % 5});",
+        "null pointer",
+    ),
+    "unchecked lookup by a negative index": (
+        "return *(int *)bpf_map_lookup_elem(&pairs, &(int){-1});",
+        "null pointer",
+    ),
+    "unchecked lookup by a global": (
+        "zero = 0; return *(int *)bpf_map_lookup_elem(&pairs, &zero);",
+        "null pointer",
+    ),
+    "unchecked lookup in an array or a hash map": (
+        "void *map = zero ? (void *)&pairs : &empty; HIDE(map);"
+        "return *(int *)bpf_map_lookup_elem(map, &(__u32){0});",
+        "null pointer",
+    ),
+    "unchecked lookup in an inner array": (
+        "void *map = bpf_map_lookup_elem(&outer, &one);"
+        "return map ? *(int *)bpf_map_lookup_elem(map, &(__u32){1}) : 0;",
+        "null pointer",
+    ),
 }
 
 
 @pytest.mark.parametrize(("body", "reason"), IN_C.values(), ids=IN_C)
 def test_denied_in_c(with_maps, body, reason):
     assert reason in denial(with_maps(body)).reason
+
+
+CALLEES = """
+    __u32 table[10] SEC(".data.table");
+    static __noinline int first_byte(__u8 **cursor) { return **cursor; }
+    static __noinline int trim(struct xdp_md *ctx) { return bpf_xdp_adjust_tail(ctx, -1); }
+    static __noinline int below(int index) { return index > 9 ? 0 : table[index]; }
+    static __noinline int within(int index) { return index < 0 || index > 10 ? 0 : table[index]; }
+"""
+STALE = "packet pointer from before a call of bpf_xdp_adjust_tail"
+NEARLY_SAFE = {
+    "cursor that was not checked": ("PACKET; return first_byte(&at);", "past the end of the data"),
+    "cursor that was never set": ("__u8 *at; return first_byte(&at);", "never written"),
+    "cursor that may be null": (
+        "__u8 *at = bpf_map_lookup_elem(&empty, &one); return first_byte(&at);",
+        "null pointer",
+    ),
+    "cursor that is partly overwritten": (
+        "__u8 *at = (__u8 *)table; *(volatile __u8 *)&at = 0; return first_byte(&at);",
+        "holds a pointer",
+    ),
+    "stale cursor": (
+        "PACKET; if (at + 1 > end) return 0; trim(ctx); return first_byte(&at);",
+        STALE,
+    ),
+    "stale pointer": ("PACKET; if (at + 1 > end) return 0; trim(ctx); return *at;", STALE),
+    "stale end": (
+        "PACKET; HIDE(end); trim(ctx); at = (__u8 *)(long)ctx->data;return at + 1 > end ? 0 : *at;",
+        STALE,
+    ),
+    "number that only looks stale": ("trim(ctx); return *(int *)(long)one;", "must be a pointer"),
+    "clamp that is one too high": (
+        "__u64 index = bpf_ktime_get_ns(); return table[index > 10 ? 10 : index];",
+        "past the end of a map's value",
+    ),
+    "signed clamp from above only": (
+        "__s64 index = bpf_ktime_get_ns(); return table[index > 9 ? 9 : index];",
+        "before the start of a value",
+    ),
+    "argument that may be negative": ("return below(one);", "before the start of a value"),
+    "argument that is one too high": ("return within(one);", "past the end of a map's value"),
+    "remainder that is one too high": ("return table[one % 11];", "past the end of a map's value"),
+    "the same with its quotient": (
+        "return table[one % 11] + one / 11;",
+        "past the end of a map's value",
+    ),
+    "remainder by what may be zero": (
+        "__u32 divisor = zero & 7; HIDE(divisor); return table[one % divisor];",
+        "past the end of a map's value",
+    ),
+}
+
+
+@pytest.mark.parametrize("cpu", ["v1", "v2", "v3", "v4"])
+@pytest.mark.parametrize(("body", "reason"), NEARLY_SAFE.values(), ids=NEARLY_SAFE)
+def test_nearly_safe_program(with_maps, body, reason, cpu):
+    assert reason in denial(with_maps(body, CALLEES), cflags=[f"-mcpu={cpu}"]).reason
+
+
+@pytest.mark.parametrize("section", ["executable", "bpffilter", "tracer"])
+def test_no_context_is_writable(tmp_path, section):
+    path = tmp_path / "program.s"
+    path.write_text(f'.section {section}, "ax"\nr0 = 0\n*(u8 *)(r1 + 0) = r0\nexit\n')
+    assert "writes to its context" in denial(path).reason
+
+
+@pytest.mark.parametrize("flaw", ["*(volatile int *)8", "bpf_redirect(1, 0)"])
+def test_denial_says_why_a_sibling_was_linked(with_maps, flaw):
+    sibling = f"""
+        SEC("xdp") int other() {{ return {flaw}; }}
+        struct {{
+            __uint(type, BPF_MAP_TYPE_PROG_ARRAY); __uint(max_entries, 1); __type(key, __u32);
+            __array(values, int());
+        }} steps SEC(".maps") = {{.values = {{other}}}};
+    """
+    denied = denial(with_maps("bpf_tail_call(ctx, &steps, 0); return 0;", sibling), name="entry")
+    assert "in other, which is linked because a program array may hold it" in denied.reason
+    assert flaw in denied.source
 
 
 IN_ASSEMBLY = {
@@ -205,6 +340,34 @@ IN_ASSEMBLY = {
         "call f; r1 = r0; call g; exit; f: *(u64 *)(r10 - 8) = 1; r0 = r10; r0 += -8; exit;"
         "g: r0 = *(u64 *)(r1 + 0); exit",
         "never written",
+    ),
+    "pointer beside a number": (
+        "*(u64 *)(r10 - 16) = 1; *(u64 *)(r10 - 8) = r1; r2 = r10; r2 += -16;"
+        "r0 = *(u64 *)(r2 + 8); exit",
+        "must be a number",
+    ),
+    "unwritten stack beside a number, fetched by an atomic": (
+        "*(u64 *)(r10 - 16) = 1; r2 = r10; r2 += -16; r0 = 0; r0 = xchg_64(r2 + 8, r0); exit",
+        "never set",
+    ),
+    "unwritten frame below a full one": (
+        "*(u64 *)(r10 - 512) = 1; r2 = r10; r2 += -512; call f; exit;"
+        "f: *(u64 *)(r2 + 0) = 1; r0 = *(u64 *)(r10 - 8); exit",
+        "never set",
+    ),
+    "unwritten stack stored at a variable offset": (
+        "*(u64 *)(r10 - 16) = 0; *(u64 *)(r10 - 8) = 0; call 7; r0 &= 8; r0 += r10;"
+        "r2 = *(u64 *)(r10 - 64); *(u64 *)(r0 - 16) = r2; r0 = *(u64 *)(r10 - 8); exit",
+        "never set",
+    ),
+    "half of a spilled pointer": (
+        "*(u64 *)(r10 - 8) = r1; r2 = r10; r0 = *(u32 *)(r2 - 8); exit",
+        "holds a pointer",
+    ),
+    "index checked on a widened copy, and used whole": (
+        "call 5; r2 = r0; r2 <<= 32; r2 >>= 32; if r2 > 7 goto +2; r0 += r10; *(u8 *)(r0 - 8) = 0;"
+        "r0 = 0; exit",
+        "outside its stack frame",
     ),
     # Each of the next three made the stray read look dead.
     "negative constant on the stack": (

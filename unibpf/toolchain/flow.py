@@ -6,6 +6,7 @@ This is for folding constants and for optimising. The box never rests on it.
 from __future__ import annotations
 
 import heapq
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -38,6 +39,15 @@ class MapReference:
 
 Fact = Constant | InFrame | InData | MapReference | None
 _SOMEWHERE_IN_FRAME = InFrame(None)
+_TESTS = {
+    isa.JEQ: operator.eq,
+    isa.JNE: operator.ne,
+    isa.JSET: operator.and_,
+    **dict.fromkeys((isa.JGT, isa.JSGT), operator.gt),
+    **dict.fromkeys((isa.JGE, isa.JSGE), operator.ge),
+    **dict.fromkeys((isa.JLT, isa.JSLT), operator.lt),
+    **dict.fromkeys((isa.JLE, isa.JSLE), operator.le),
+}
 
 
 class Flow(NamedTuple):
@@ -73,6 +83,18 @@ def _blocks(code: Sequence[isa.Instruction], start: int) -> dict[int, int]:
     return blocks
 
 
+def _computed(insn: isa.Instruction, a: int, b: int) -> Constant | None:
+    """Only what clang does to a setting before it tests it: masking and widening."""
+    bits = 64 if insn.kind == isa.ALU64 else 32
+    value = {
+        isa.AND: a & b,
+        isa.LSH: a << b % bits,
+        isa.RSH: a % 2**bits >> b % bits,
+        isa.ARSH: isa.signed(a, bits) >> b % bits,
+    }.get(insn.operation)
+    return None if value is None else Constant(isa.signed(value % 2**bits, 64))
+
+
 def _arithmetic(insn: isa.Instruction, dst: Fact, src: Fact) -> Fact:
     wide = insn.kind == isa.ALU64
     if insn.operation == isa.MOV:
@@ -81,6 +103,8 @@ def _arithmetic(insn: isa.Instruction, dst: Fact, src: Fact) -> Fact:
             return src
         if isinstance(src, Constant) and not insn.offset:
             return Constant(src.value & 0xFFFFFFFF)
+    if isinstance(dst, Constant) and isinstance(src, Constant):
+        return _computed(insn, dst.value, src.value)
     if wide and insn.operation == isa.ADD and isinstance(src, Constant):
         if isinstance(dst, InFrame) and dst.offset is not None:
             return InFrame(dst.offset + src.value)
@@ -135,3 +159,33 @@ def analyse(code: Sequence[isa.Instruction], start: int) -> Flow:
                     queued.add(following)
                     heapq.heappush(pending, following)
     return Flow(blocks, facts)
+
+
+def _decided(insn: isa.Instruction, facts: Sequence[Fact]) -> bool | None:
+    """Whether a conditional jump is taken, if it compares two constants."""
+    left, right = facts[insn.dst], facts[insn.src] if insn.uses_src else Constant(insn.imm)
+    if not (isinstance(left, Constant) and isinstance(right, Constant)):
+        return None
+    bits = 64 if insn.kind == isa.JMP else 32
+    a, b = left.value % 2**bits, right.value % 2**bits
+    if insn.operation in (isa.JSGT, isa.JSGE, isa.JSLT, isa.JSLE):
+        a, b = isa.signed(a, bits), isa.signed(b, bits)
+    return bool(_TESTS[insn.operation](a, b))
+
+
+def reachable(code: Sequence[isa.Instruction]) -> set[int]:
+    """The instructions that may run, given the jumps that constants decide."""
+    facts: dict[int, tuple[Fact, ...]] = {}
+    for start in function_starts(code):
+        facts |= analyse(code, start).facts
+    seen, pending = {0}, [0]
+    while pending:
+        pc = pending.pop()
+        insn, following = code[pc], successors(code[pc], pc)
+        if insn.is_local_call:
+            following.append(insn.target(pc))
+        elif len(following) == 2 and (taken := _decided(insn, facts[pc])) is not None:
+            following = [following[0 if taken else 1]]
+        pending += (each for each in following if each not in seen)
+        seen.update(following)
+    return seen

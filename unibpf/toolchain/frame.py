@@ -1,22 +1,28 @@
-"""Decides whether a function's frame can leave the box, where LLVM can turn it into registers.
+"""What a function does with its frame: whether it leaves padding there, and whether it is private.
 
-It can if every access to it is at a known offset and no pointer to it is kept or passed on. A
-helper still reads and writes the box, so what it is handed is copied there and back.
+A private frame leaves the box, so that LLVM can turn it into registers. It can if every access to
+it is at a known offset and no pointer to it is kept or passed on. A helper still reads and writes
+the box, so what it is handed is copied there and back.
 """
 
 from __future__ import annotations
 
+import heapq
+import operator
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from unibpf import _native
 from unibpf.toolchain import isa
-from unibpf.toolchain.flow import Constant, Fact, Flow, InFrame, MapReference
+from unibpf.toolchain.flow import Constant, Fact, Flow, InFrame, MapReference, successors
 from unibpf.toolchain.program import Program
 from unibpf.toolchain.spec import Argument, Helper
 
 _READ = (Argument.KEY, Argument.VALUE, Argument.READABLE, Argument.READABLE_OR_NULL)
 _WRITTEN = (Argument.WRITABLE, Argument.VALUE_TO_FILL)
+# The bytes of each 8-byte word of a frame, with a bit for each, by its offset from r10.
+_WORDS = {at - _native.FRAME_SIZE: 0xFF << at for at in range(0, _native.FRAME_SIZE, 8)}
 
 
 class Loan(NamedTuple):
@@ -81,3 +87,67 @@ def _keeps_frame_private(program: Program, insn: isa.Instruction, facts: Sequenc
 def is_private(program: Program, flow: Flow) -> bool:
     code = program.instructions
     return all(_keeps_frame_private(program, code[pc], facts) for pc, facts in flow.facts.items())
+
+
+class _Use(NamedTuple):
+    """What an instruction does to the frame. Each field is a set of bytes, with a bit for each."""
+
+    written: int = 0
+    loaded: int = 0
+    read: int = 0  # by a helper
+    shared: int = 0  # with a callee, which may read or write them
+
+
+def _bytes(start: int | None, end: int) -> int:
+    if start is None or not _inside(start, end):
+        return 0
+    return (1 << end - start) - 1 << start + _native.FRAME_SIZE
+
+
+def _use(program: Program, insn: isa.Instruction, facts: Sequence[Fact]) -> _Use:
+    if insn.is_local_call:
+        offsets = (fact.offset or 0 for fact in facts[1:6] if isinstance(fact, InFrame))
+        return _Use(shared=_bytes(min(offsets, default=0), 0))
+    if insn.is_helper_call and "formats" not in program.helpers[insn.imm].traits:
+        lent = [0, 0]
+        for loan in loans(program, program.helpers[insn.imm], facts):
+            lent[loan.written] |= _bytes(loan.start, loan.end)
+        return _Use(read=lent[False], written=lent[True])
+    base = facts[insn.src if insn.kind == isa.LDX else insn.dst]
+    if insn.kind in (isa.LDX, isa.ST, isa.STX) and isinstance(base, InFrame):
+        start = None if base.offset is None else base.offset + insn.offset
+        place = _bytes(start, (start or 0) + insn.width)
+        return _Use(loaded=place) if insn.kind == isa.LDX else _Use(written=place)
+    return _Use()
+
+
+def padded_words(program: Program, flow: Flow) -> list[int]:
+    """The offsets of the 8-byte words that may be read when only a part of them is written.
+
+    Padding always shares such a word with a field. A word that is missed here is denied later.
+    """
+    code = program.instructions
+    uses = {pc: _use(program, code[pc], facts) for pc, facts in flow.facts.items()}
+    shared = reduce(operator.or_, (use.shared for use in uses.values()))
+    padded: set[int] = set()
+    for pc, written in _written_before(code, uses).items():
+        use = uses[pc]
+        if holes := (use.loaded | use.read | use.shared) & ~written:
+            fields = written | use.read & shared  # a callee may have filled what a helper reads
+            padded.update(at for at, word in _WORDS.items() if word & holes and word & fields)
+    return sorted(padded)
+
+
+def _written_before(code: Sequence[isa.Instruction], uses: dict[int, _Use]) -> dict[int, int]:
+    """The bytes that are written on every path to each instruction."""
+    before = {min(uses): 0}
+    pending = list(before)
+    while pending:
+        pc = heapq.heappop(pending)
+        written = before[pc] | uses[pc].written
+        for following in successors(code[pc], pc):
+            common = before.get(following, written) & written
+            if common != before.get(following):
+                before[following] = common
+                heapq.heappush(pending, following)
+    return before

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from unibpf import _native
 from unibpf.errors import Denied, Error
-from unibpf.toolchain import elf, isa
-from unibpf.toolchain.constants import fold_constants
+from unibpf.toolchain import elf, flow, frame, isa
+from unibpf.toolchain.constants import fold_constants, restore_remainders
 from unibpf.toolchain.declarations import Declaration, declarations
 from unibpf.toolchain.functions import Function, Place, choose, functions
 from unibpf.toolchain.program import (
@@ -26,6 +27,7 @@ from unibpf.toolchain.spec import Helper, ProgramType, Return, Spec
 from unibpf.tools import LIBBPF
 
 _LOAD_RELOCATION, _CALL_RELOCATION = 1, 10  # R_BPF_64_64 and R_BPF_64_32
+_ZERO_WORD = isa.Instruction(isa.ST | isa.MEM | 0x18, isa.FRAME_POINTER)  # *(u64 *)r10 = 0
 
 
 def link(
@@ -33,7 +35,18 @@ def link(
 ) -> tuple[Program, ...]:
     """Returns the program that `name` picks, then those that it may tail-call."""
     with elf.reading(obj.name):
-        return tuple(fold_constants(_check(p)) for p in _Linker(obj, spec, settings)(name))
+        return tuple(_Linker(obj, spec, settings)(name))
+
+
+class _Sibling(Program):
+    """A program that is linked only because a program array may come to hold it."""
+
+    def denial(self, reason: str, pc: int | None) -> Denied:
+        return super().denial(reason + _why_linked(self.name), pc)
+
+
+def _why_linked(name: str) -> str:
+    return f" (in {name}, which is linked because a program array may hold it)"
 
 
 class _Linker:
@@ -56,9 +69,11 @@ class _Linker:
             raise Denied(reason, None, None, *line_at(_lines(entries[0], 0), 0))
         programs = [self._program(entries[0], kind)]
         if self.uses_program_array:
-            others = (f for f in self.functions.values() if f.is_program and f is not entries[0])
-            entries += (function for function in others if self._type_of(function) == kind)
-            programs += (self._program(function, kind) for function in entries[1:])
+            others = [f for f in self.functions.values() if f.is_program and f is not entries[0]]
+            for function in others:
+                if self._type_of(function) == kind and (sibling := self._sibling(function, kind)):
+                    entries.append(function)
+                    programs.append(sibling)
 
         maps = self._maps([function.place for function in entries])
         helpers = {number for program in programs for number in program.helpers}
@@ -88,11 +103,23 @@ class _Linker:
             return f"map {name} must have __array(values, struct ...) if and only if it holds maps"
         return declared.flaw
 
+    def _sibling(self, function: Function, kind: ProgramType) -> Program | None:
+        """One that this guest could never run is left out, unless a map starts with it."""
+        try:
+            program = self._program(function, kind)
+        except Denied as denied:
+            slots = (symbol for each in self.kept for symbol in each.slots.values())
+            if function.place not in map(_place, slots):
+                return None
+            raise Denied(denied.reason + _why_linked(function.name), *denied.args[1:]) from None
+        return _Sibling(**{each.name: getattr(program, each.name) for each in fields(program)})
+
     def _program(self, entry: Function, kind: ProgramType) -> Program:
         starts, order, size = {entry.place: 0}, [entry], len(entry.code)
         code: list[isa.Instruction] = []
         lines: dict[int, Line] = {}
         helpers: dict[int, Helper] = {}
+        refused: dict[int, Denied] = {}
         for function in order:
             start = len(code)
             code += function.code
@@ -109,11 +136,22 @@ class _Linker:
                         helpers[code[pc].imm] = self._helper(code[pc].imm, kind, function is entry)
                 except Denied as denied:
                     where = line_at(lines, pc)
-                    raise Denied(denied.reason, pc, isa.text(code, pc, [], {}), *where) from None
+                    refused[pc] = Denied(denied.reason, pc, isa.text(code, pc, [], {}), *where)
+                    if not code[pc].is_helper_call:
+                        raise refused[pc] from None
+                    code[pc] = isa.Instruction(isa.ALU64 | isa.MOV)
             if size > _native.MAX_INSTRUCTIONS:
                 limit = _native.MAX_INSTRUCTIONS
                 raise Denied(f"{entry.name} is longer than the limit of {limit} instructions")
-        return Program(entry.name, kind, isa.encode(code), (), helpers, lines, entry.section.name)
+        maps = tuple(each.definition for each in self.kept)
+        program = Program(
+            entry.name, kind, isa.encode(code), maps, helpers, lines, entry.section.name
+        )
+        program = fold_constants(_check(program))
+        # A helper that the guest lacks does no harm where the settings rule out its call.
+        if refused and (live := refused.keys() & flow.reachable(program.instructions)):
+            raise refused[min(live)]
+        return _zero_padding(restore_remainders(program))
 
     def _relocate(
         self,
@@ -189,7 +227,7 @@ class _Linker:
                 shapes.append(replace(each.inner, max_entries=4096 if ring else 1))
                 definition = replace(definition, inner=len(self.kept) + len(shapes) - 1)
             for slot, symbol in each.slots.items():
-                place = (symbol.section, symbol.offset // isa.SIZE)
+                place = _place(symbol)
                 if each.inner:
                     number = self._map_at(symbol)
                 elif place in programs:
@@ -202,6 +240,10 @@ class _Linker:
                 definition = replace(definition, entries=definition.entries + entry)
             maps.append(definition)
         return (*maps, *shapes)
+
+
+def _place(symbol: elf.Symbol) -> Place:
+    return symbol.section, symbol.offset // isa.SIZE
 
 
 def _lines(function: Function, start: int) -> dict[int, Line]:
@@ -223,3 +265,28 @@ def _check(program: Program) -> Program:
     if flaw:
         raise program.denial(flaw, pc)
     return program
+
+
+def _zero_padding(program: Program) -> Program:
+    """Starts each function by zeroing the padding of its structs, which C leaves unwritten.
+    It would otherwise hold whatever an earlier program left on the stack."""
+    old = program.instructions
+    prologues = {
+        start: frame.padded_words(program, flow.analyse(old, start))
+        for start in flow.function_starts(old)
+    }
+    added = [start for start, offsets in prologues.items() for _ in offsets]
+    if not added:
+        return program
+
+    def moved(pc: int) -> int:
+        """The start of a function stays before its prologue."""
+        return pc + bisect_left(added, pc)
+
+    code: list[isa.Instruction] = []
+    for pc, insn in enumerate(old):
+        code += (_ZERO_WORD._replace(offset=offset) for offset in prologues.get(pc, ()))
+        distance = moved(insn.target(pc)) - len(code) - 1
+        code.append(insn._replace(imm=distance) if insn.is_local_call else insn)
+    lines = {moved(pc): line for pc, line in program.lines.items()}
+    return _check(replace(program, code=isa.encode(code), lines=lines))

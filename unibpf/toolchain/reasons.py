@@ -11,6 +11,9 @@ from unibpf.toolchain.verifier import Checks
 
 _SIMPLIFY = "simplify its nested loops, or call large functions from fewer places"
 _CUT_SHORT = " (or a loop is too long to follow: shorten it, or check the bound where it is used)"
+_CONTEXT_WRITE = "it writes to its context, which is read-only"
+_NOT_NUMBERS = "Stack content is not numeric|non-numerical value"
+_PADDING = " (if this is a struct's padding, start the struct with `= {}` or __builtin_memset)"
 
 # The first pattern that matches decides. {access} is what the instruction does to memory, and
 # {register} the register that PREVAIL names, or the argument that it is.
@@ -19,7 +22,7 @@ _REASONS = {
     "at least meta_offset": "it may {access} before the start of the data",
     "Possible null access": "it may {access} through a null pointer; check the pointer first",
     "read-only data": "it writes to read-only data",
-    "context pointer field": "it overwrites a pointer in its context",
+    "context pointer field": _CONTEXT_WRITE,
     "shared_region_size": "it may {access} past the end of a map's value or a global",
     "alloc_mem_size": "it may {access} past the end of a ring-buffer record",
     "stack_size": "it may {access} outside its stack frame",
@@ -27,9 +30,7 @@ _REASONS = {
     "at most 98303": "it compares a pointer that may lie far past the data; bound its offset first",
     r"Upper bound must be at most (\d+)": "it may {access} past the {0} bytes of its context",
     "Lower bound must be at least 0": "it may {access} before the start of a value or its context",
-    "Stack content is not numeric|non-numerical value": (
-        "it may use stack memory that was never written, or that holds a pointer"
-    ),
+    _NOT_NUMBERS: "it may use stack memory that was never written, or that holds a pointer",
     "Possible division by zero": "it may divide by zero",
     "Loop counter is too large": "this loop is not proved to end within 100000 rounds",
     "Only numbers can be stored": "it stores a pointer where others can read it",
@@ -54,6 +55,10 @@ _REASONS = {
 }
 
 
+def packet_movers(program: Program) -> list[str]:
+    return [helper.name for helper in program.helpers.values() if "moves-packet" in helper.traits]
+
+
 def explain(
     program: Program,
     checks: Checks,
@@ -62,6 +67,7 @@ def explain(
     instruction: int | None,
     cut_short: bool,
 ) -> Denied:
+    movers = " or ".join(packet_movers(program))
     reason = {
         "time": f"it could not be verified within {checks.time_limit:g} s; {_SIMPLIFY}",
         "memory": f"it could not be verified in {checks.memory_limit >> 20} MiB; {_SIMPLIFY}",
@@ -75,6 +81,11 @@ def explain(
         "signed-pointers": "it compares pointers as signed 32-bit numbers",
         "mixed-maps": "it may hand a helper one of several maps that differ in type",
         "compared-maps": "it compares one map with another",
+        "context-write": _CONTEXT_WRITE,
+        "stale-packet": (
+            f"it uses a packet pointer from before a call of {movers}; "
+            "read data and data_end again after the call"
+        ),
         "failure": f"the verifier failed on it: {message[:200]}",
     }.get(kind)
     if instruction is None and (place := re.search(r"\(at (\d+)|^(\d+)[:/]", message)):
@@ -102,7 +113,8 @@ def _translate(program: Program, insn: isa.Instruction, message: str) -> str:
         register = "the result"
     for pattern, reason in _REASONS.items():
         if match := re.search(pattern, message):
-            return reason.format(*match.groups(), access=access, register=register)
+            advice = _PADDING if helper and pattern == _NOT_NUMBERS else ""
+            return reason.format(*match.groups(), access=access, register=register) + advice
     return message
 
 

@@ -29,6 +29,15 @@ pub fn split(
         Instruction::Bin(Bin { op: BinOp::MOV, is64: false, v, .. }) => {
             by_half(state, [register(v), None], false, label, context, registry)
         }
+        Instruction::Bin(Bin { op: BinOp::MOV, v: Value::Reg(source), .. }) => {
+            match widened_copy(label, context.program) {
+                Some(how) if !fits_int(&state, source, registry) => {
+                    let signed = how == BinOp::MOVSX32;
+                    by_half(state, [Some(*source), None], signed, label, context, registry)
+                }
+                _ => vec![state],
+            }
+        }
         Instruction::Jmp(Jmp { cond: Some(test @ Condition { is64: false, .. }), .. }) => {
             let operands = [Some(test.left), register(&test.right)];
             let signed = matches!(test.op, SGE | SGT | SLE | SLT);
@@ -89,6 +98,26 @@ fn by_half(
     cases
 }
 
+/// If `label` makes a copy of which only the lower half is kept, how that half is widened.
+/// Without 32-bit tests, clang checks an `int` on such a copy, and then uses the original.
+fn widened_copy(label: &Label, program: &Program) -> Option<BinOp> {
+    let Instruction::Bin(Bin { op: BinOp::MOV, dst: copy, .. }) = program.instruction_at(label)
+    else {
+        return None;
+    };
+    let Instruction::Bin(next) = program.instruction_at(program.cfg().children_of(label).first()?)
+    else {
+        return None;
+    };
+    let widens = next.op == BinOp::MOVSX32 || next.op == BinOp::MOV && !next.is64;
+    (widens && next.dst == *copy && register(&next.v) == Some(*copy)).then_some(next.op)
+}
+
+fn fits_int(state: &EbpfDomain, reg: &Reg, registry: &VariableRegistry) -> bool {
+    let range = state.state.values.eval_interval_var(reg_pack(reg, registry).svalue, registry);
+    range.is_included_in(&Interval::signed_int(32))
+}
+
 fn after_each(
     states: &[EbpfDomain],
     alternatives: &[Instruction],
@@ -119,6 +148,12 @@ fn upper_half_is_used(reg: Reg, start: &Label, program: &Program) -> bool {
     let mut pending = vec![start];
     while let Some(label) = pending.pop() {
         let (used, overwritten) = match program.instruction_at(label) {
+            Instruction::Bin(Bin { op, dst, .. })
+                if matches!(op, BinOp::MOVSX8 | BinOp::MOVSX16 | BinOp::MOVSX32)
+                    || widened_copy(label, program).is_some() =>
+            {
+                (false, *dst == reg)
+            }
             Instruction::Bin(Bin { op, dst, v, is64, .. }) => {
                 (*is64 && (is_reg(v) || *dst == reg && *op != BinOp::MOV), *dst == reg)
             }

@@ -3,6 +3,7 @@
 mod analysis;
 mod cases;
 mod limits;
+mod lookups;
 mod meeting;
 mod paths;
 mod platform;

@@ -17,6 +17,7 @@ use prevail::fwd_analyzer::{extrapolate, thresholds};
 use prevail::ir::syntax::Instruction;
 
 use crate::cases;
+use crate::lookups;
 use crate::meeting::Meeting;
 use crate::reach::Reach;
 use crate::request::{Finding, Request};
@@ -148,8 +149,12 @@ impl<'a> Walk<'a> {
             return Err(Finding::at(kind, label));
         }
         let by_zero = before.divides_by_zero(instruction);
-        ebpf_domain_transform(&mut state, instruction, context, self.registry)
-            .map_err(|error| Finding::of_prevail(error, label))?;
+        let found =
+            lookups::certain_result(&state, instruction, self.request, context, self.registry);
+        for effect in std::iter::once(instruction).chain(&found) {
+            ebpf_domain_transform(&mut state, effect, context, self.registry)
+                .map_err(|error| Finding::of_prevail(error, label))?;
+        }
         if state.is_bottom() {
             return Ok(());
         }

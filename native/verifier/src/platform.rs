@@ -37,7 +37,7 @@ impl<'a> Platform<'a> {
             map_type: map.map_type,
             key_size: map.key_size,
             value_size: map.value_size,
-            max_entries: map.max_entries,
+            max_entries: map.length,
             inner_map_fd: map.inner.map_or(-1, number),
             ..Default::default()
         });

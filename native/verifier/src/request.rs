@@ -23,6 +23,10 @@ impl Request {
         self.helpers.iter().any(|each| each.id == helper && each.changes_map)
     }
 
+    pub fn looks_up(&self, helper: i32) -> bool {
+        self.helpers.iter().any(|each| each.id == helper && each.looks_up)
+    }
+
     pub fn formats(&self, helper: i32) -> bool {
         self.helpers.iter().any(|each| each.id == helper && each.formats)
     }
@@ -45,6 +49,7 @@ pub struct Helper {
     pub returns: Returns,
     pub moves_packet: bool,
     pub changes_map: bool,
+    pub looks_up: bool,
     pub formats: bool,
     /// Bit N admits map type N. Zero admits all.
     pub map_types: u64,
@@ -86,7 +91,8 @@ pub struct Map {
     pub map_type: u32,
     pub key_size: u32,
     pub value_size: u32,
-    pub max_entries: u32,
+    /// A lookup of any index below this succeeds. It is zero unless the map is an array.
+    pub length: u32,
     pub read_only: bool,
     pub holds_programs: bool,
     /// For a map of maps, the map whose shape its values have.

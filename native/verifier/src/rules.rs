@@ -5,13 +5,13 @@ use prevail::arith::variable::Variable;
 use prevail::cfg::label::Label;
 use prevail::crab::ebpf_domain::{DomainContext, EbpfDomain};
 use prevail::crab::interval::Interval;
-use prevail::crab::type_encoding::{T_ALLOC_MEM, T_MAP, T_PACKET, T_SHARED, TypeEncoding};
+use prevail::crab::type_encoding::{T_ALLOC_MEM, T_CTX, T_MAP, T_PACKET, T_SHARED, TypeEncoding};
 use prevail::crab::type_to_number::reg_pack;
 use prevail::crab::var_registry::VariableRegistry;
 use prevail::ir::program::Program;
 use prevail::ir::syntax::{
-    AccessType, ArgPair, ArgSingle, ArgSingleKind, Assertion, Bin, BinOp, Call, Condition,
-    ConditionOp, Instruction, Jmp, Reg, ValidAccess, Value,
+    AccessType, ArgPair, ArgSingle, ArgSingleKind, Assertion, Atomic, Bin, BinOp, Call, Condition,
+    ConditionOp, Instruction, Jmp, Mem, Reg, ValidAccess, Value,
 };
 
 use crate::request::Request;
@@ -45,6 +45,10 @@ impl Before<'_> {
             Instruction::Bin(Bin { op: BinOp::ADD | BinOp::SUB, dst, v, .. }) => {
                 let source = matches!(v, Value::Reg(source) if self.is_unchecked(source));
                 (source || self.is_unchecked(dst)).then_some("null-arithmetic")
+            }
+            Instruction::Mem(Mem { access, is_load: false, .. })
+            | Instruction::Atomic(Atomic { access, .. }) => {
+                self.may_be(&access.basereg, T_CTX).then_some("context-write")
             }
             Instruction::Jmp(Jmp { cond: Some(test), .. }) => self.comparison(test),
             Instruction::Call(call) => {

@@ -224,4 +224,127 @@ SEC("xdp") int remembered_check(struct xdp_md *ctx)
     return long_enough ? at[19] : 0;
 }
 
+struct cursor {
+    __u64 steps;
+    __u8 *at;
+};
+
+static __noinline int next_byte(struct cursor *cursor, __u8 *end)
+{
+    __u8 *at = cursor->at;
+    if (at + 1 > end)
+        return -1;
+    cursor->at = at + 1;
+    cursor->steps++;
+    return *at;
+}
+
+/* A callee reads a pointer from its caller's struct, and moves it. */
+SEC("xdp") int parser_cursor(struct xdp_md *ctx)
+{
+    PACKET;
+    struct cursor cursor = {0, at + 10};
+    int sum = next_byte(&cursor, end);
+    sum += next_byte(&cursor, end);
+    return cursor.at + 1 > end ? 0 : sum + *cursor.at + cursor.steps;
+}
+
+static __noinline int increment(__u64 **counter)
+{
+    return ++**counter;
+}
+
+static __noinline int redirect_and_increment(__u64 **counter, __u32 global)
+{
+    if (global)
+        *counter = table;
+    return increment(counter);
+}
+
+/* Two calls down, the pointer leads to the stack or to a global. */
+SEC("xdp") int either_counter(struct xdp_md *ctx)
+{
+    __u64 local = 41, *counter = &local;
+    return redirect_and_increment(&counter, chosen != 7);
+}
+
+/* With -mcpu=v1, the constant is on the left: `r1 = 16; if r1 > r0`. */
+SEC("xdp") int clamped_index(struct xdp_md *ctx)
+{
+    __u64 index = bpf_xdp_get_buff_len(ctx);
+    if (index > 16)
+        index = 16;
+    squares[16] = 256;
+    return squares[index];
+}
+
+SEC("xdp") int clamped_by_variable(struct xdp_md *ctx)
+{
+    __u64 index = bpf_xdp_get_buff_len(ctx), most = chosen & 15;
+    if (index > most)
+        index = most;
+    squares[7] = 49;
+    return squares[index];
+}
+
+SEC("xdp") int clamped_size(struct xdp_md *ctx)
+{
+    __u64 size = bpf_xdp_get_buff_len(ctx);
+    if (size > sizeof(squares))
+        size = sizeof(squares);
+    if (size < 1 || bpf_xdp_load_bytes(ctx, 0, squares, size))
+        return 0;
+    return squares[19] >> 24;
+}
+
+/* However many bytes the helper fills, the first 14 are among them. */
+SEC("xdp") int least_size(struct xdp_md *ctx)
+{
+    __u8 copy[64];
+    __u64 size = bpf_xdp_get_buff_len(ctx);
+    if (size > sizeof(copy))
+        size = sizeof(copy);
+    HIDE(size);
+    if (size < 14 || bpf_xdp_load_bytes(ctx, 0, copy, size))
+        return 0;
+    return copy[13];
+}
+
+/* Before -mcpu=v3, the offset is checked on one widened copy and used through another. */
+__noinline int byte_at(struct xdp_md *ctx, int offset)
+{
+    PACKET;
+    if (offset < 0 || offset > 100)
+        return 0;
+    return at + offset + 1 > end ? 0 : at[offset];
+}
+
+SEC("xdp") int int_argument(struct xdp_md *ctx)
+{
+    return byte_at(ctx, chosen) + byte_at(ctx, bpf_xdp_get_buff_len(ctx) - 100) +
+           byte_at(ctx, -signed_choice);
+}
+
+SEC("xdp") int remainder_index(struct xdp_md *ctx)
+{
+    squares[1] = 5;
+    return squares[chosen % 3];
+}
+
+/* Given both a quotient and a remainder, clang multiplies and subtracts. */
+SEC("xdp") int digits(struct xdp_md *ctx)
+{
+#pragma nounroll
+    for (__u32 number = chosen * 1111 + 2; number; number /= 10)
+        squares[number % 10]++;
+    return 10 * squares[7] + squares[9];
+}
+
+SEC("xdp") int wide_remainder(struct xdp_md *ctx)
+{
+    __u64 number = bpf_xdp_get_buff_len(ctx);
+    squares[8] = 100;
+    return squares[number % 20] + number / 20;
+}
+
 char LICENSE[] SEC("license") = "GPL";
