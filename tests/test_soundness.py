@@ -360,6 +360,8 @@ IN_ASSEMBLY = {
         "r2 = *(u64 *)(r10 - 64); *(u64 *)(r0 - 16) = r2; r0 = *(u64 *)(r10 - 8); exit",
         "never set",
     ),
+    "callee relies on its caller's r6": ("r6 = 7; call f; exit; f: r0 = r6; exit", "never set"),
+    "callee relies on its caller's r0": ("r0 = 7; call f; exit; f: exit", "never set"),
     "half of a spilled pointer": (
         "*(u64 *)(r10 - 8) = r1; r2 = r10; r0 = *(u32 *)(r2 - 8); exit",
         "holds a pointer",
@@ -500,6 +502,28 @@ class TestHarmless:
         with local.load(program, engine=engine) as extension:
             assert extension.run(DATA, port=0).value == 7
         assert "may divide by zero" in denial(program, strict_division=True).reason
+
+    @pytest.mark.parametrize(
+        "body",
+        [
+            pytest.param(
+                "*(u64 *)(r10 - 8) = 7; call f; exit; f: r0 = *(u64 *)(r10 + 504); exit",
+                id="into the caller's",
+            ),
+            pytest.param(
+                "r1 = r10; call f; exit; f: *(u64 *)(r10 - 8) = 7; r0 = *(u64 *)(r1 - 520); exit",
+                id="into the callee's",
+            ),
+            pytest.param(
+                "call f; r1 = r0; call g; exit; f: r0 = r10; exit;"
+                "g: *(u64 *)(r10 - 8) = 7; r0 = *(u64 *)(r1 - 8); exit",
+                id="from a dead one",
+            ),
+        ],
+    )
+    def test_pointer_into_another_frame_sees_what_was_verified(self, local, assembly, engine, body):
+        with local.load(assembly(body), engine=engine) as extension:
+            assert extension.run(DATA).value == 7
 
     def test_misaligned_atomic(self, local, assembly, engine):
         program = assembly("""

@@ -9,13 +9,23 @@ from __future__ import annotations
 
 import heapq
 import operator
+import weakref
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from unibpf import _native
 from unibpf.toolchain import isa
-from unibpf.toolchain.flow import Constant, Fact, Flow, InFrame, MapReference, successors
+from unibpf.toolchain.flow import (
+    Constant,
+    Fact,
+    Flow,
+    InFrame,
+    MapReference,
+    analyse,
+    function_starts,
+    successors,
+)
 from unibpf.toolchain.program import Program
 from unibpf.toolchain.spec import Argument, Helper
 
@@ -23,6 +33,7 @@ _READ = (Argument.KEY, Argument.VALUE, Argument.READABLE, Argument.READABLE_OR_N
 _WRITTEN = (Argument.WRITABLE, Argument.VALUE_TO_FILL)
 # The bytes of each 8-byte word of a frame, with a bit for each, by its offset from r10.
 _WORDS = {at - _native.FRAME_SIZE: 0xFF << at for at in range(0, _native.FRAME_SIZE, 8)}
+_all_private: dict[int, bool] = {}  # by the id of a program, which cannot be hashed
 
 
 class Loan(NamedTuple):
@@ -73,6 +84,8 @@ def _keeps_frame_private(program: Program, insn: isa.Instruction, facts: Sequenc
         return all(_inside(start, end) for start, end, _ in loans(program, helper, facts))
     if insn.is_local_call:
         return not any(isinstance(fact, InFrame) for fact in facts[1:6])
+    if insn.is_exit:
+        return not isinstance(facts[0], InFrame)
     if insn.kind not in (isa.LDX, isa.ST, isa.STX):
         return True
     if insn.kind == isa.STX and isinstance(facts[insn.src], InFrame):
@@ -84,9 +97,23 @@ def _keeps_frame_private(program: Program, insn: isa.Instruction, facts: Sequenc
     return _inside(start, (start or 0) + insn.width)
 
 
-def is_private(program: Program, flow: Flow) -> bool:
+def _keeps_to_itself(program: Program, flow: Flow) -> bool:
     code = program.instructions
     return all(_keeps_frame_private(program, code[pc], facts) for pc, facts in flow.facts.items())
+
+
+def is_private(program: Program, flow: Flow) -> bool:
+    """To the verifier all frames are one stack, and a pointer into one can be moved into another.
+    It must find there what the verifier expects, so frames leave the box together or not at all."""
+    if id(program) not in _all_private:
+        code = program.instructions
+        flows = (
+            flow if start in flow.blocks else analyse(code, start)
+            for start in function_starts(code)
+        )
+        _all_private[id(program)] = all(_keeps_to_itself(program, each) for each in flows)
+        weakref.finalize(program, _all_private.pop, id(program), None)
+    return _all_private[id(program)]
 
 
 class _Use(NamedTuple):
