@@ -186,6 +186,20 @@ def test_restoring_a_remainder_keeps_the_value(local, assembly, steps, value):
         assert extension.run(DATA).value == value
 
 
+@every_cpu
+def test_lost_remainder_is_denied_with_a_remedy_that_works(local, with_maps, cpu):
+    start = """
+        static volatile __u32 table[8] = {0, 10, 20};
+        __u64 number = one + 9, count = (zero & 3) + 4, index = number % count;
+    """
+    check = "barrier_var(index); if (index >= 8) return 0;"
+    use = "return table[index] + number / count;"
+    with pytest.raises(unibpf.Denied, match=r"remainder, check it after `barrier_var"):
+        local.load(with_maps(start + use), cflags=[f"-mcpu={cpu}"])
+    with local.load(with_maps(start + check + use), cflags=[f"-mcpu={cpu}"]) as extension:
+        assert extension.run(DATA).value == 22
+
+
 def test_record_is_memory(local, with_maps):
     program = with_maps("""
         __u8 *record = bpf_ringbuf_reserve(&ring, 16, 0);

@@ -14,6 +14,7 @@ _CUT_SHORT = " (or a loop is too long to follow: shorten it, or check the bound 
 _CONTEXT_WRITE = "it writes to its context, which is read-only"
 _NOT_NUMBERS = "Stack content is not numeric|non-numerical value"
 _PADDING = " (if this is a struct's padding, start the struct with `= {}` or __builtin_memset)"
+_REMAINDER = " (if the index is a remainder, check it after `barrier_var(index)`)"
 
 # The first pattern that matches decides. {access} is what the instruction does to memory, and
 # {register} the register that PREVAIL names, or the argument that it is.
@@ -113,9 +114,17 @@ def _translate(program: Program, insn: isa.Instruction, message: str) -> str:
         register = "the result"
     for pattern, reason in _REASONS.items():
         if match := re.search(pattern, message):
-            advice = _PADDING if helper and pattern == _NOT_NUMBERS else ""
+            advice = _advice(program, insn, message)
             return reason.format(*match.groups(), access=access, register=register) + advice
     return message
+
+
+def _advice(program: Program, insn: isa.Instruction, message: str) -> str:
+    if insn.is_helper_call and re.search(_NOT_NUMBERS, message):
+        return _PADDING
+    arithmetic = (each for each in program.instructions if each.kind in (isa.ALU32, isa.ALU64))
+    divides = any(each.operation == isa.DIV and each.uses_src for each in arithmetic)
+    return _REMAINDER if divides and re.search("region_size|stack_size|at least 0", message) else ""
 
 
 def _fills_value(program: Program, insn: isa.Instruction) -> bool:
