@@ -69,7 +69,8 @@ def test_damaged_packets(click, element):
         "MarkIPHeader(14) -> Strip(40)",
     ]
     text = f"""in :: FromDump(-) -> way :: RoundRobinSwitch; it :: {element};
-        port :: HashSwitch(3, 9); end :: Tee -> out :: ToDump(-); end[1] -> Unstrip(14) -> Discard;"""
+        port :: HashSwitch(3, 9);
+        end :: Tee -> out :: ToDump(-); end[1] -> Unstrip(14) -> Discard;"""
     text += "".join(f"way[{n}] -> {way} -> port;" for n, way in enumerate(ways))
     text += "way[4] -> CheckIPHeader(14, CHECKSUM false) -> port;"
     text += "".join(f"port[{n}] -> [{n}] it;" for n in range(INPUTS.get(name, 1)))

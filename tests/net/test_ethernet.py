@@ -71,9 +71,18 @@ def test_the_responder_answers_for_the_longest_prefix(click):
     assert responder.drops == {"for another address": 1, "not an ARP request": 3}
 
 
+def test_a_name_stands_for_one_address_and_not_its_network(click):
+    pipeline = click(f"""AddressInfo(me 10.0.0.1 10.0.0.0/8 {HERE});
+        FromDevice -> ARPResponder(me) -> ToDevice;
+        FromDevice(1) -> SetIPAddress(10.0.0.2) -> q :: ARPQuerier(me) -> ToDevice(1);
+        Idle -> [1] q""")
+    assert len(pipeline.process(arp("who-has", "1.1.1.1", f"10.0.0.{n}") for n in range(3))) == 1
+    assert pipeline.process([udp()], 1, 1) == raw(arp("who-has", "10.0.0.1", "10.0.0.2", HERE))
+
+
 def querier(click, options=""):
     return click(f"""AddressInfo(me 10.0.1.1/24 {HERE});
-        in :: FromDump(-) -> GetIPAddress(16) -> it :: ARPQuerier(me {options}) -> ToDevice;
+        in :: FromDump(-) -> GetIPAddress(16) -> it :: ARPQuerier(me:ipnet, me {options}) -> ToDevice;
         replies :: FromDump(-) -> [1] it""")
 
 

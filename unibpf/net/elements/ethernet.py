@@ -6,6 +6,7 @@ from ipaddress import IPv4Interface, IPv4Network
 from unibpf.net import prefixes, text
 from unibpf.net.arguments import REQUIRED, Arguments
 from unibpf.net.classes import element
+from unibpf.net.elements.ip import prefix
 from unibpf.net.values import boolean, nanoseconds, number
 
 _FOREVER = 2**62
@@ -36,7 +37,7 @@ def _arp_responder(arguments: Arguments) -> None:
         networks, others, words = [], [], text.words(entry)
         for word in words:
             try:
-                networks.append(arguments.addresses.interface(word).network)
+                networks.append(prefix(arguments, word).network)
             except ValueError:
                 others.append(word)
         # A name from AddressInfo may stand for both kinds of address.
@@ -71,7 +72,7 @@ def _arp_querier(arguments: Arguments) -> None:
     def read(word: str) -> IPv4Interface:
         with suppress(ValueError):  # a name from AddressInfo may give both addresses
             node.settings["ETH"] = addresses.ethernet(word)
-        return addresses.interface(word)
+        return prefix(arguments, word)
 
     own = arguments.positional("IP", read)
     arguments.positional("ETH", addresses.ethernet, node.settings.get("ETH", REQUIRED))

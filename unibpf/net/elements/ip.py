@@ -20,6 +20,14 @@ def address_list(arguments: Arguments) -> Reader[bytes]:
     return lambda words: b"".join(map(arguments.addresses.ip, text.words(words)))
 
 
+def prefix(arguments: Arguments, word: str) -> IPv4Interface:
+    """A name from AddressInfo stands for its one address here, unless it ends in `:ipnet`."""
+    try:
+        return IPv4Interface(arguments.addresses.ip(word))
+    except ValueError:
+        return arguments.addresses.interface(word)
+
+
 def accept_verbosity(arguments: Arguments) -> None:
     """These change nothing, since every drop is counted with its reason."""
     arguments.keyword("VERBOSE", boolean, False)
@@ -29,7 +37,7 @@ def accept_verbosity(arguments: Arguments) -> None:
 @element("CheckIPHeader", ports="1/1-2", processing="a/ah")
 def _check_ip_header(arguments: Arguments) -> None:
     def read(words: str) -> list[IPv4Interface]:
-        return [arguments.addresses.interface(word) for word in text.words(words)]
+        return [prefix(arguments, word) for word in text.words(words)]
 
     interfaces: list[IPv4Interface] = arguments.keyword("INTERFACES", read, [])
     bad = arguments.keyword("BADSRC", address_list(arguments), b"")
@@ -75,7 +83,7 @@ def _routes(arguments: Arguments) -> None:
         gateway = bytes(4) if direct else arguments.addresses.ip(words[1])
         if (output := number(0xFFFF)(words[-1])) >= outputs:
             raise ValueError(f"for one of its {outputs} outputs")
-        return arguments.addresses.interface(words[0]).network, struct.pack("<4sH", gateway, output)
+        return prefix(arguments, words[0]).network, struct.pack("<4sH", gateway, output)
 
     # Of two routes for one network, the first holds.
     table = dict(reversed(arguments.each(read, "each route")))
