@@ -105,7 +105,7 @@ static inline bool ub_is_large(const struct ub_packet *packet)
 /* Moves `data` back and returns it, for the caller to fill. NULL if there is no room. */
 static inline void *ub_push(struct ub_packet *packet, size_t size)
 {
-    if ((size_t)(packet->data - packet->known) >= size && ub_length(packet) <= UB_MAX_FRAME)
+    if ((size_t)(packet->data - packet->known) >= size && size + ub_length(packet) <= UB_MAX_FRAME)
         return packet->data -= size;
     return ub_packet_unstrip(packet, size) ? packet->data : NULL;
 }

@@ -7,13 +7,22 @@ struct check {
     bool checksum;
     struct ub_span bad_sources;
     struct ub_span good_destinations; /* which even a bad source may reach */
+    uint64_t suspects;                /* the bad sources' bits, which spare most packets the list */
 };
+
+/* By the last byte, in which broadcast addresses differ from most others. */
+static uint64_t bit_of(uint32_t address)
+{
+    return (uint64_t)1 << (address >> 24) % 64;
+}
 
 static bool start(struct ub_element *element, struct ub_text *error)
 {
-    *(struct check *)element->state =
-        (struct check){ub_number(element, "OFFSET"), ub_number(element, "CHECKSUM"),
-                       ub_setting(element, "BADSRC"), ub_setting(element, "GOODDST")};
+    struct check *self = element->state;
+    *self = (struct check){ub_number(element, "OFFSET"), ub_number(element, "CHECKSUM"),
+                           ub_setting(element, "BADSRC"), ub_setting(element, "GOODDST")};
+    for (size_t i = 0; i < self->bad_sources.size / 4; i++)
+        self->suspects |= bit_of(((const uint32_t *)self->bad_sources.start)[i]);
     return true;
 }
 
@@ -32,7 +41,7 @@ UB_INLINE const char *flaw(const struct check *self, const struct ub_ip *ip, ptr
         sum = ub_sum(ip, ub_header_size(ip), 0);
     if (ub_checksum(sum) && self->checksum)
         return "bad checksum";
-    if (ub_is_among(ip->source, self->bad_sources) &&
+    if (self->suspects & bit_of(ip->source) && ub_is_among(ip->source, self->bad_sources) &&
         !ub_is_among(ip->destination, self->good_destinations))
         return "bad source";
     return NULL;
