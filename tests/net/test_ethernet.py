@@ -82,7 +82,8 @@ def test_a_name_stands_for_one_address_and_not_its_network(click):
 
 def querier(click, options=""):
     return click(f"""AddressInfo(me 10.0.1.1/24 {HERE});
-        in :: FromDump(-) -> GetIPAddress(16) -> it :: ARPQuerier(me:ipnet, me {options}) -> ToDevice;
+        in :: FromDump(-) -> GetIPAddress(16)
+            -> it :: ARPQuerier(me:ipnet, me {options}) -> ToDevice;
         replies :: FromDump(-) -> [1] it""")
 
 
