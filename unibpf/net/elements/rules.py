@@ -8,17 +8,16 @@ from unibpf.net import values
 from unibpf.net.arguments import Arguments
 from unibpf.net.classes import element
 from unibpf.net.rules.chain import chain
-from unibpf.net.rules.conditions import Mistake, Rule
+from unibpf.net.rules.conditions import Mistake, Rule, tests_in
 from unibpf.net.rules.expressions import read_expression
 from unibpf.net.rules.index import index
 from unibpf.net.rules.patterns import read_pattern
-from unibpf.net.rules.steps import count_tests
 from unibpf.net.text import Argument, Place
 
 MAX_RULES = 32_768
 MAX_RULE_LENGTH = 16_384
 MAX_LENGTH = 4 << 20
-MAX_TESTS = 131_072
+MAX_TESTS = 100_000
 """Few enough that a packet can go through them all within the budget of a run."""
 LONGEST_CHAIN = 48
 
@@ -87,7 +86,7 @@ def _compile(arguments: Arguments, read: Callable[[int, str], Rule]) -> None:
             if len(argument.text) > MAX_RULE_LENGTH:
                 raise Mistake(f"this rule is longer than the limit of {MAX_RULE_LENGTH} characters")
             rules.append(read(number, argument.text))
-            tests += count_tests(rules[-1].condition)
+            tests += sum(1 for _ in tests_in(rules[-1].condition))
             if tests > MAX_TESTS:
                 raise Mistake(f"with this rule, there are more than the limit of {MAX_TESTS} tests")
         except Mistake as mistake:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -61,8 +62,39 @@ class Rule(NamedTuple):
     """None drops the packet."""
 
 
+def tests_in(condition: Condition) -> Iterator[Test]:
+    match condition:
+        case Test():
+            yield condition
+        case AllOf(parts) | AnyOf(parts):
+            for part in parts:
+                yield from tests_in(part)
+        case Choice(question, then, otherwise):
+            for part in (question, then, otherwise):
+                yield from tests_in(part)
+
+
+def conjuncts(condition: Condition) -> list[Condition]:
+    """The conditions that must all hold for this one to."""
+    if isinstance(condition, AllOf):
+        return [each for part in condition.parts for each in conjuncts(part)]
+    return [condition]
+
+
 def negation(condition: Condition) -> Condition:
     return Choice(condition, False, True)
+
+
+def all_of(parts: Iterable[Condition]) -> Condition:
+    """Leaves out repeats, such as the protocol that each test of a port asks for again."""
+    flat = [each for part in parts for each in conjuncts(part)]
+    tests = dict.fromkeys(each for each in flat if isinstance(each, Test))
+
+    def implied(part: Condition) -> bool:
+        options = part.parts if isinstance(part, AnyOf) else [part]
+        return any(each is True or (isinstance(each, Test) and each in tests) for each in options)
+
+    return AllOf([*tests, *(each for each in flat if not implied(each))])
 
 
 def within(field: Field, low: int, high: int, outside: bool = False) -> Condition:

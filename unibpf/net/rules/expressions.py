@@ -9,7 +9,7 @@ from typing import Any
 import lark
 
 from unibpf.net.rules import names
-from unibpf.net.rules.conditions import AllOf, AnyOf, Choice, Condition, Mistake, negation
+from unibpf.net.rules.conditions import AnyOf, Choice, Condition, Mistake, all_of, negation
 from unibpf.net.rules.phrases import Phrase, PhraseReader
 from unibpf.net.values import Addresses
 
@@ -74,7 +74,7 @@ def _condition(tree: Any, reader: PhraseReader, room: int) -> Condition:
 
     parts = [_condition(child, reader, room - 1) for child in tree.children]
     if tree.data != "choice":
-        return AllOf(parts) if tree.data == "all_of" else AnyOf(parts)
+        return all_of(parts) if tree.data == "all_of" else AnyOf(parts)
     while len(parts) > 1:
         parts[-3:] = [Choice(*parts[-3:])]
     return parts[0]

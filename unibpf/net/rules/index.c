@@ -2,14 +2,15 @@
 #include <unibpf/contexts.h>
 
 typedef unsigned char u8;
+typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
 #define INLINE static inline __attribute__((always_inline))
-/* Keeps clang from removing or moving a check that the verifier needs. */
+/* Keeps clang from removing a check that the verifier needs, or from reshaping the code. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
 
-enum { MISSING = 256, LONGEST_PACKET = 65534 };
+enum { MISSING = 256 };
 
 struct place {
     u32 transport; /* 1 if the offset counts from the end of the IP header */
@@ -23,9 +24,18 @@ struct step {
     u32 yes, no;
 };
 
+struct shelf {
+    u16 first, end; /* of its blocks */
+};
+
+struct block {
+    u64 rows[COLUMNS][MISSING + 1][WORDS];
+    u32 starts[WORDS][64]; /* the first step of each outline's rule */
+};
+
 const volatile struct place columns[COLUMNS];
-const volatile u64 rows[COLUMNS][MISSING + 1][WORDS];
-const volatile u32 starts[WORDS * 64]; /* of the rule that each outline belongs to */
+const volatile struct shelf shelves[MISSING + 1];
+const volatile struct block blocks[BLOCKS] __attribute__((aligned(64)));
 const volatile struct step steps[STEPS];
 
 struct packet {
@@ -33,46 +43,29 @@ struct packet {
     u32 header_size;
 };
 
-INLINE u64 offset_of(struct packet packet, const volatile struct place *place)
+INLINE const u8 *find(struct packet packet, const volatile struct place *place)
 {
-    return place->offset + (-place->transport & packet.header_size);
+    return packet.data + (u16)(place->offset + (-place->transport & packet.header_size));
 }
 
-INLINE u64 byte_at(struct packet packet, u64 offset)
+INLINE u32 byte_at(struct packet packet, const u8 *at)
 {
-    OPAQUE(offset);
-    if (offset >= LONGEST_PACKET)
-        return MISSING;
-    const u8 *at = packet.data + offset;
     return at + 1 > packet.end ? MISSING : *at;
 }
 
 INLINE int holds(struct packet packet, const volatile struct step *step)
 {
-    u64 offset = offset_of(packet, &step->place);
+    const u8 *at = find(packet, &step->place);
     u32 word = 0;
-    OPAQUE(offset);
-    if (offset < LONGEST_PACKET && packet.data + offset + 4 <= packet.end) {
-        word = __builtin_bswap32(*(const u32 *)(packet.data + offset));
+    if (at + 4 <= packet.end) {
+        word = __builtin_bswap32(*(const u32 *)at);
     } else {
-        if (byte_at(packet, offset + step->size - 1) == MISSING)
+        if (at + step->size % 8 > packet.end)
             return 0;
-#pragma unroll
         for (int i = 0; i < 3; i++)
-            word |= (u32)(u8)byte_at(packet, offset + i) << (24 - 8 * i);
+            word |= byte_at(packet, at + i) % MISSING << (24 - 8 * i);
     }
     return (word & step->mask) - step->low <= step->span;
-}
-
-INLINE u64 follow(struct packet packet, u64 target)
-{
-    for (;;) {
-        OPAQUE(target);
-        if (target >= STEPS)
-            return target;
-        const volatile struct step *step = &steps[target];
-        target = holds(packet, step) ? step->yes : step->no;
-    }
 }
 
 /* The number of the lowest bit that is set, which BPF has no instruction for. */
@@ -81,37 +74,66 @@ INLINE u64 lowest(u64 bits)
     u64 below = (bits - 1) & ~bits;
     below -= below >> 1 & 0x5555555555555555;
     below = (below & 0x3333333333333333) + (below >> 2 & 0x3333333333333333);
-    return ((below + (below >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+    below = ((below + (below >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+    OPAQUE(below);
+    return below & 63;
+}
+
+/* Sets a bit for each outline of the block that accepts these values. */
+INLINE void sift(const volatile struct block *block, const volatile u16 *values, u64 *candidates)
+{
+    u64 bits[WORDS];
+    for (int word = 0; word < WORDS; word++)
+        bits[word] = -1;
+#pragma unroll
+    for (int column = 0; column < COLUMNS; column++) {
+        const volatile u64 *row = block->rows[column][values[column]];
+        for (int word = 0; word < WORDS; word++) {
+            bits[word] &= row[word];
+            OPAQUE(bits[word]);
+        }
+    }
+    for (int word = 0; word < WORDS; word++)
+        candidates[word] = bits[word];
 }
 
 __attribute__((section("bpffilter"))) u32 rules(struct bpffilter_md *context)
 {
     struct packet packet = {context->data, context->data_end};
-    packet.header_size = (byte_at(packet, 0) & 15) * 4;
+    packet.header_size = (byte_at(packet, packet.data) & 15) * 4;
 
-    const volatile u64 *chosen[COLUMNS];
+    volatile u16 values[COLUMNS];
 #pragma unroll
-    for (int i = 0; i < COLUMNS; i++)
-        chosen[i] = rows[i][byte_at(packet, offset_of(packet, &columns[i]))];
+    for (int column = 0; column < COLUMNS; column++)
+        values[column] = byte_at(packet, find(packet, &columns[column]));
 
-    u64 tried = NO_MATCH;
-    for (u64 word = 0;; word++) {
-        OPAQUE(word);
-        if (word >= WORDS)
+    const volatile struct shelf *shelf = &shelves[values[KEY]];
+    u64 next = shelf->first * WORDS, end = shelf->end * WORDS; /* in words of candidates */
+    u64 candidates[WORDS] = {0}, bits = 0, target = NO_MATCH, tried = NO_MATCH;
+
+    /* One loop goes over blocks, candidates and steps. Nested ones take seconds to verify. */
+    for (;;) {
+        OPAQUE(next);
+        OPAQUE(bits);
+        OPAQUE(target);
+        if (target < STEPS) {
+            const volatile struct step *step = &steps[target];
+            target = holds(packet, step) ? step->yes : step->no;
+        } else if (target != NO_MATCH || next >= BLOCKS * WORDS) {
+            return target - RESULT;
+        } else if (bits) {
+            u64 start = blocks[next / WORDS].starts[next % WORDS][lowest(bits)];
+            target = start == tried ? NO_MATCH : start; /* a rule may have several outlines */
+            tried = start;
+            bits &= bits - 1;
+            next += !bits;
+        } else if (next >= end) {
             return NO_MATCH - RESULT;
-        u64 candidates = -1;
-#pragma unroll
-        for (int i = 0; i < COLUMNS; i++)
-            candidates &= chosen[i][word];
-        for (; candidates; candidates &= candidates - 1) {
-            u64 bit = lowest(candidates);
-            OPAQUE(bit);
-            u64 start = starts[word * 64 + (bit & 63)];
-            if (start == tried)
-                continue;
-            u64 target = follow(packet, tried = start);
-            if (target != NO_MATCH)
-                return target - RESULT;
+        } else {
+            if (next % WORDS == 0)
+                sift(&blocks[next / WORDS], values, candidates);
+            bits = candidates[next % WORDS];
+            next += !bits;
         }
     }
 }

@@ -25,6 +25,7 @@ from unibpf.net.rules.conditions import (
 )
 
 _ALL = 0xFFFFFFFF
+_LAST_POSITION = LONGEST_PACKET - 64  # leaves room for the IP header and the field
 _NUMBER = re.compile(r"0[xb]\w+|\d+", re.I)
 _BYTES = re.compile(r"\[(\w+)(?:([:,])(\w+))?\]")
 _FIRST_FRAGMENT = equal(Field(6, 2, 0x1FFF), 0)
@@ -184,7 +185,7 @@ def _qualified(phrase: Phrase) -> _Topic:
 
 
 def _bytes_at(place: Token) -> Field:
-    found, number = _BYTES.fullmatch("".join(place.split())), values.number(LONGEST_PACKET - 4)
+    found, number = _BYTES.fullmatch("".join(place.split())), values.number(_LAST_POSITION)
     try:
         offset, second = (number(found[1]), number(found[3] or "1")) if found else (0, 0)
     except ValueError as wanted:
@@ -246,6 +247,8 @@ def _protocol_test(topic: _Topic, phrase: Phrase) -> Condition:
         topic.protocol = names.PROTOCOLS.get(phrase.value or "") or _number(
             phrase.value, "proto", field.mask
         )
+    if topic.protocol == names.ANY_TRANSPORT:
+        raise ValueError("transp needs a field, as in transp[0:2]")
     if named not in (None, topic.protocol):
         raise ValueError("this test names two protocols")
     return _is_protocol(topic.protocol)

@@ -45,15 +45,6 @@ class Steps(list[Step]):
         return yes if condition else no
 
 
-def count_tests(condition: Condition) -> int:
-    match condition:
-        case AllOf(parts) | AnyOf(parts):
-            return sum(map(count_tests, parts))
-        case Choice(question, then, otherwise):
-            return sum(map(count_tests, (question, then, otherwise)))
-    return isinstance(condition, Test)
-
-
 def low_and_span(test: Test, shift: int = 0) -> tuple[int, int]:
     """It holds if (field << shift) - low <= span, in 32 unsigned bits."""
     low, high = test.low << shift, test.high << shift
