@@ -106,6 +106,12 @@ def test_inputs_share_the_turn_of_a_named_pattern(rewriter):
     assert ports(pipeline.process([data(UDP())], 0) + pipeline.process([data(TCP())], 1)) == [7, 8]
 
 
+def test_a_pattern_may_name_an_address(rewriter):
+    before = f"p :: IPRewriterPatterns(hide way-out -); AddressInfo(way-out {OUTSIDE})"
+    pipeline = rewriter("pattern hide 0 1, drop", before=before)
+    assert pipeline.process([data(UDP())]) == [data(UDP(), OUTSIDE)]
+
+
 def test_a_new_flow_never_takes_over_the_replies_of_another(rewriter):
     pipeline, (first, second) = rewriter(f"pattern {OUTSIDE} 9 - - 0 1, drop"), numbered_flows(2)
     (out,) = pipeline.process([first, second])
@@ -245,7 +251,7 @@ def test_damaged_packets_keep_their_size_and_the_state_of_their_checksum(click):
         ("IPRewriter(drop, UDP_TIMOUT 3)", "did you mean UDP_TIMEOUT"),
         ("ICMPPingRewriter(drop, MAPPING_CAPACITY other)", "MAPPING_CAPACITY must be a number"),
         ("ICMPRewriter(other)", "names of IPRewriter and ICMPPingRewriter elements"),
-        ("Discard; IPRewriterPatterns(hide - -); Idle", "the only one with its name"),
+        ("Discard; IPRewriterPatterns(hide - -); Idle", "already a pattern hide"),
     ],
 )
 def test_a_mistake_is_named(element, cause):

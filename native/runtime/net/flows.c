@@ -51,6 +51,28 @@ void ub_flows_remove(struct ub_flows *flows, struct ub_flow *flow)
     flows->count--;
 }
 
+/* A lookup reads a bucket, a node and a flow. Each step is taken for all ids before the next, so
+ * that their cache misses overlap. Only the first node of a chain is followed. */
+void ub_flows_prefetch(const struct ub_flows *flows, const union ub_flow_id *ids, uint32_t count)
+{
+    struct ub_layout index = ub_flows_index(flows);
+    uint32_t offsets[UB_BATCH];
+    for (uint32_t i = 0; i < count; i++) {
+        offsets[i] = ub_hash_bucket(&index, ids[i].words);
+        __builtin_prefetch(index.box + offsets[i]);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        offsets[i] = *ub_word(index.box, offsets[i]);
+        __builtin_prefetch(index.box + offsets[i]);
+        __builtin_prefetch(index.box + ub_hash_value(&index, offsets[i]));
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t number = offsets[i] ? *ub_word(index.box, ub_hash_value(&index, offsets[i])) : 0;
+        __builtin_prefetch(flows->all[number / 2].ids);
+        __builtin_prefetch(&flows->all[number / 2].packets);
+    }
+}
+
 uint64_t ub_flows_sweep(struct ub_flows *flows, uint64_t now)
 {
     for (uint32_t end = ub_min(flows->hand + SWEEP_STEP, flows->fresh); flows->hand < end;) {

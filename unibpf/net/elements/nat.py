@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from enum import IntEnum
-from functools import partial
+from functools import cache, partial
 
 from unibpf.keywords import nearest
 from unibpf.net import text
@@ -84,9 +85,11 @@ def _pattern(addresses: Addresses, words: list[str]) -> _Pattern:
     return _Pattern(hosts[0], ports[0], *target, choices, varies_address, _ORDERS.get(word[-1], 0))
 
 
-def _named_patterns(arguments: Arguments) -> dict[str, _Pattern]:
-    patterns: dict[str, _Pattern] = arguments.context.tables.setdefault("IPRewriterPatterns", {})
-    return patterns
+def _named_patterns(arguments: Arguments) -> dict[str, Callable[[], _Pattern]]:
+    """Each is read when it is first used, since its addresses may not have their names before."""
+    table: dict[str, Callable[[], _Pattern]]
+    table = arguments.context.tables.setdefault("IPRewriterPatterns", {})
+    return table
 
 
 def _scoped(node: Node, name: str) -> list[str]:
@@ -101,22 +104,21 @@ def _find_pattern(arguments: Arguments, words: list[str]) -> _Pattern:
     patterns = _named_patterns(arguments)
     for name in _scoped(arguments.node, words[0]):
         if name in patterns:
-            return patterns[name]
+            return patterns[name]()
     raise ValueError(f"a rule with a pattern that has been defined{nearest(words[0], patterns)}")
 
 
 @element("IPRewriterPatterns", ports="0/0")
 def _patterns(arguments: Arguments) -> None:
-    def define(definition: str) -> None:
-        name, *words = text.words(definition)
-        name = _scoped(arguments.node, name)[0]
-        if name in _named_patterns(arguments):
-            raise ValueError("the only one with its name")
-        _named_patterns(arguments)[name] = _find_pattern(arguments, words)
+    def read(definition: str) -> _Pattern:
+        return _pattern(arguments.addresses, text.words(definition)[1:])
 
-    for argument in arguments.rest():
-        if argument.text:
-            arguments.read(argument, define, "a pattern")
+    patterns = _named_patterns(arguments)
+    for argument in filter(lambda each: each.text, arguments.rest()):
+        name = _scoped(arguments.node, text.words(argument.text)[0])[0]
+        if name in patterns:
+            raise argument.place.error(f"there is already a pattern {name}")
+        patterns[name] = cache(partial(arguments.read, argument, read, "each entry"))
 
 
 def _rule(arguments: Arguments, earlier: list[_Pattern], rule: str) -> bytes:

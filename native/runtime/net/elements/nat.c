@@ -69,14 +69,28 @@ UB_INLINE struct headers headers_at(const struct ub_packet *packet, uint8_t *sta
     return (struct headers){ip, transport, transport < packet->end ? packet->end - transport : 0};
 }
 
+/* In whole words, since the lookup would have to wait for smaller stores to settle. */
+UB_INLINE union ub_flow_id id_of(uint32_t source, uint32_t destination, uint16_t source_port,
+                                 uint16_t destination_port, uint8_t protocol, bool is_echo_reply)
+{
+    uint64_t kind = protocol | (uint32_t)is_echo_reply << 16;
+    return (union ub_flow_id){
+        .words = {source | (uint64_t)destination << 32,
+                  source_port | (uint32_t)destination_port << 16 | kind << 32}};
+}
+
 UB_INLINE bool read_ports(struct headers at, size_t tcp_needs, union ub_flow_id *id)
 {
     const struct ub_udp *ports = at.transport;
-    if (at.size < UDP_NEEDS ||
-        (at.ip->protocol != UB_UDP && (at.ip->protocol != UB_TCP || at.size < tcp_needs)))
+    if (!at.size)
         return false;
-    *id = (union ub_flow_id){
-        {at.ip->source, at.ip->destination, ports->source, ports->destination, at.ip->protocol}};
+    /* Sums, since a branch on the protocol cannot be predicted. */
+    size_t needs =
+        (at.ip->protocol == UB_TCP) * tcp_needs + (at.ip->protocol == UB_UDP) * (size_t)UDP_NEEDS;
+    if (!needs || at.size < needs)
+        return false;
+    *id = id_of(at.ip->source, at.ip->destination, ports->source, ports->destination,
+                at.ip->protocol, false);
     return true;
 }
 
@@ -86,16 +100,16 @@ UB_INLINE bool read_echo(struct headers at, union ub_flow_id *id)
     if (at.size < ECHO_NEEDS || at.ip->protocol != UB_ICMP ||
         (echo->type != UB_ECHO && echo->type != UB_ECHO_REPLY))
         return false;
-    *id = (union ub_flow_id){{at.ip->source, at.ip->destination, echo->identifier, echo->identifier,
-                              UB_ICMP, echo->type == UB_ECHO_REPLY}};
+    *id = id_of(at.ip->source, at.ip->destination, echo->identifier, echo->identifier, UB_ICMP,
+                echo->type == UB_ECHO_REPLY);
     return true;
 }
 
 /* The id of a packet that answers this one. */
 UB_INLINE union ub_flow_id reversed(const union ub_flow_id *id)
 {
-    return (union ub_flow_id){{id->destination, id->source, id->destination_port, id->source_port,
-                               id->protocol, id->protocol == UB_ICMP && !id->is_echo_reply}};
+    return id_of(id->destination, id->source, id->destination_port, id->source_port, id->protocol,
+                 id->protocol == UB_ICMP && !id->is_echo_reply);
 }
 
 /* What to add to a checksum's sum when a field changes, as in RFC 1624. */
@@ -237,9 +251,9 @@ UB_INLINE uint64_t follow(const struct rewriter *self, struct ub_flow *flow, str
                           enum ub_direction direction)
 {
     uint8_t way = 1 << direction;
-    if (flow->ids->protocol == UB_ICMP)
+    if (at.ip->protocol == UB_ICMP)
         return self->timeouts.ping;
-    if (flow->ids->protocol == UB_UDP) {
+    if (at.ip->protocol == UB_UDP) {
         flow->carried |= way;
         flow->packets += flow->packets < 3;
         bool streams = flow->carried == BOTH_WAYS && flow->packets == 3;
@@ -279,12 +293,25 @@ UB_INLINE uint32_t translate(struct ub_element *element, struct ub_packet *packe
     return flow->outputs[direction];
 }
 
-UB_SWITCH(rewrite_ports, element, packet)
+UB_SWITCH(rewrite_each, element, packet)
 {
     struct headers at = headers_at(packet, packet->ip);
     union ub_flow_id id;
     return read_ports(at, TCP_NEEDS, &id) ? translate(element, packet, at, &id)
                                           : pass_or_drop(element, packet, "no TCP or UDP header");
+}
+
+static void rewrite_ports(struct ub_element *element, uint64_t batch)
+{
+    const struct rewriter *self = element->state;
+    union ub_flow_id ids[UB_BATCH];
+    uint32_t count = 0;
+    for (uint64_t rest = batch; rest; rest &= rest - 1) {
+        const struct ub_packet *packet = element->pipeline->slots[__builtin_ctzll(rest)];
+        count += read_ports(headers_at(packet, packet->ip), UDP_NEEDS, &ids[count]);
+    }
+    ub_flows_prefetch(&self->flows, ids, count);
+    rewrite_each(element, batch);
 }
 
 UB_SWITCH(rewrite_ping, element, packet)
