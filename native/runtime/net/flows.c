@@ -14,10 +14,14 @@ bool ub_flows_init(struct ub_flows *flows, uint32_t capacity, struct ub_element 
         return false;
     flows->index.definition = NULL;
     struct ub_layout *index = &flows->index.layout;
-    size_t size = capacity * sizeof(struct ub_flow) + ub_hash_operations.memory(index);
-    flows->all = ub_element_allocate(element, size, error);
-    if (!flows->all)
+    /* Aligned, a flow fills one line of the cache, and its two nodes another. */
+    size_t line = sizeof(struct ub_flow);
+    index->offset = line - sizeof(struct ub_hash_header);
+    size_t size = (capacity + 2) * line + ub_hash_operations.memory(index);
+    uint8_t *block = ub_element_allocate(element, size, error);
+    if (!block)
         return false;
+    flows->all = (struct ub_flow *)(block + -(uintptr_t)block % line);
     flows->capacity = capacity;
     index->box = (uint8_t *)(flows->all + capacity);
     index->seed = unibpf_port_random();
@@ -49,28 +53,6 @@ void ub_flows_remove(struct ub_flows *flows, struct ub_flow *flow)
     *flow = (struct ub_flow){.next_free = flows->free};
     flows->free = flow - flows->all;
     flows->count--;
-}
-
-/* A lookup reads a bucket, a node and a flow. Each step is taken for all ids before the next, so
- * that their cache misses overlap. Only the first node of a chain is followed. */
-void ub_flows_prefetch(const struct ub_flows *flows, const union ub_flow_id *ids, uint32_t count)
-{
-    struct ub_layout index = ub_flows_index(flows);
-    uint32_t offsets[UB_BATCH];
-    for (uint32_t i = 0; i < count; i++) {
-        offsets[i] = ub_hash_bucket(&index, ids[i].words);
-        __builtin_prefetch(index.box + offsets[i]);
-    }
-    for (uint32_t i = 0; i < count; i++) {
-        offsets[i] = *ub_word(index.box, offsets[i]);
-        __builtin_prefetch(index.box + offsets[i]);
-        __builtin_prefetch(index.box + ub_hash_value(&index, offsets[i]));
-    }
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t number = offsets[i] ? *ub_word(index.box, ub_hash_value(&index, offsets[i])) : 0;
-        __builtin_prefetch(flows->all[number / 2].ids);
-        __builtin_prefetch(&flows->all[number / 2].packets);
-    }
 }
 
 uint64_t ub_flows_sweep(struct ub_flows *flows, uint64_t now)

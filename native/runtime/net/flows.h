@@ -31,7 +31,7 @@ struct ub_flow {
     uint8_t carried;
     uint8_t closed;
     uint8_t packets;
-};
+} __attribute__((aligned(64)));
 
 struct ub_flows {
     struct ub_map index; /* from an id to twice its flow's number, plus its direction */
@@ -54,22 +54,12 @@ void ub_flows_remove(struct ub_flows *flows, struct ub_flow *flow);
 /* Removes some flows whose time is up, and returns when to call it again. */
 uint64_t ub_flows_sweep(struct ub_flows *flows, uint64_t now);
 
-/* Starts to load what finding these ids will read. There are at most UB_BATCH. */
-void ub_flows_prefetch(const struct ub_flows *flows, const union ub_flow_id *ids, uint32_t count);
-
-/* With the size of a key as a constant, which unrolls the hash map's loops. */
-static inline struct ub_layout ub_flows_index(const struct ub_flows *flows)
-{
-    struct ub_layout index = flows->index.layout;
-    index.key_size = sizeof(union ub_flow_id);
-    return index;
-}
-
 /* Returns NULL unless a flow has this id and still has time. */
 static inline struct ub_flow *ub_flows_find(struct ub_flows *flows, const union ub_flow_id *id,
                                             uint64_t now, enum ub_direction *direction)
 {
-    struct ub_layout index = ub_flows_index(flows);
+    struct ub_layout index = flows->index.layout;
+    index.key_size = sizeof(*id); /* as a constant, it unrolls the lookup's loops */
     uint32_t value = ub_hash_lookup(&index, id->words);
     if (!value)
         return NULL;

@@ -167,6 +167,7 @@ def _rewriter(arguments: Arguments, capacity: int, timeouts: list[int]) -> None:
         raise arguments.error(
             f"{node.kind} needs a rule for each input: it has {len(rules)} for {node.input_count}"
         )
+    timeouts = [max(each, 1) for each in timeouts]
     node.settings |= {"RULES": b"".join(rules), "TIMEOUTS": struct.pack("<6Q", *timeouts)}
 
 

@@ -158,6 +158,15 @@ UB_INLINE void rewrite(struct headers at, union ub_flow_id to)
 
 /* ---- New flows ---- */
 
+/* What is known of a packet once it has been looked up. */
+struct match {
+    struct headers at;
+    union ub_flow_id id;
+    struct ub_flow *flow;
+    enum ub_direction direction;
+    bool readable;
+};
+
 /* The id that replies have if the rule's choice is this one. */
 static union ub_flow_id reply_id(const struct rule *rule, union ub_flow_id id, uint32_t choice)
 {
@@ -221,27 +230,31 @@ static uint32_t pass_or_drop(struct ub_element *element, struct ub_packet *packe
     return rule->action == PASS ? rule->outputs[UB_FORWARD] : ub_drop(element, packet, reason);
 }
 
-/* Returns NULL, and says why, if the packet starts no flow. */
-static __attribute__((noinline)) struct ub_flow *open_flow(struct ub_element *element,
-                                                           const struct rule *rule,
-                                                           union ub_flow_id id, const char **reason)
+/* Gives the match its flow, or says why the packet starts none. */
+static __attribute__((noinline)) bool open_flow(struct ub_element *element, const struct rule *rule,
+                                                struct match *match, const char **reason)
 {
     struct rewriter *self = element->state;
-    union ub_flow_id ids[2] = {id};
+    uint64_t now = element->pipeline->now;
+    match->flow = ub_flows_find(&self->flows, &match->id, now, &match->direction);
+    if (match->flow) /* an earlier packet of the batch has started it */
+        return true;
     *reason = "no such flow";
-    if (rule->action != MAP || id.is_echo_reply)
-        return NULL;
+    if (rule->action != MAP || match->id.is_echo_reply)
+        return false;
+    union ub_flow_id ids[2] = {match->id};
     bool chosen = choose(element, rule, ids);
-    struct ub_flow *flow = chosen ? ub_flows_add(&self->flows, ids) : NULL;
-    if (!flow) {
+    match->flow = chosen ? ub_flows_add(&self->flows, ids) : NULL;
+    if (!match->flow) {
         *reason = chosen ? "the table is full" : "no free port";
         self->failures++;
-        return NULL;
+        return false;
     }
-    flow->outputs[UB_FORWARD] = rule->outputs[UB_FORWARD];
-    flow->outputs[UB_REPLY] = rule->outputs[UB_REPLY];
-    element->due = ub_min(element->due, element->pipeline->now + UB_SECOND);
-    return flow;
+    match->direction = UB_FORWARD;
+    match->flow->outputs[UB_FORWARD] = rule->outputs[UB_FORWARD];
+    match->flow->outputs[UB_REPLY] = rule->outputs[UB_REPLY];
+    element->due = ub_min(element->due, now + UB_SECOND);
+    return true;
 }
 
 /* ---- IPRewriter and ICMPPingRewriter ---- */
@@ -272,54 +285,56 @@ UB_INLINE uint64_t follow(const struct rewriter *self, struct ub_flow *flow, str
 }
 
 UB_INLINE uint32_t translate(struct ub_element *element, struct ub_packet *packet,
-                             struct headers at, const union ub_flow_id *id)
+                             struct match *match)
 {
     struct rewriter *self = element->state;
-    uint64_t now = element->pipeline->now;
-    enum ub_direction direction = UB_FORWARD;
-    struct ub_flow *flow = ub_flows_find(&self->flows, id, now, &direction);
-    if (!flow) {
-        const char *reason = NULL;
-        direction = UB_FORWARD;
-        flow = open_flow(element, rule_for(element, packet), *id, &reason);
-        if (!flow)
-            return pass_or_drop(element, packet, reason);
-    }
-    flow->expires = now + follow(self, flow, at, direction);
-    union ub_flow_id to = reversed(&flow->ids[!direction]);
-    rewrite(at, to);
+    const char *reason = NULL;
+    if (!match->flow && !open_flow(element, rule_for(element, packet), match, &reason))
+        return pass_or_drop(element, packet, reason);
+    struct ub_flow *flow = match->flow;
+    flow->expires = element->pipeline->now + follow(self, flow, match->at, match->direction);
+    union ub_flow_id to = reversed(&flow->ids[!match->direction]);
+    rewrite(match->at, to);
     if (self->annotates)
         packet->destination = to.destination;
-    return flow->outputs[direction];
+    return flow->outputs[match->direction];
 }
 
-UB_SWITCH(rewrite_each, element, packet)
+/* All lookups come first, in a loop without surprises, so that the processor overlaps them. A flow
+ * that is found stays for the batch, since no timeout is zero. */
+UB_INLINE void translate_batch(struct ub_element *element, uint64_t batch, bool pings)
 {
-    struct headers at = headers_at(packet, packet->ip);
-    union ub_flow_id id;
-    return read_ports(at, TCP_NEEDS, &id) ? translate(element, packet, at, &id)
-                                          : pass_or_drop(element, packet, "no TCP or UDP header");
+    struct rewriter *self = element->state;
+    const struct ub_pipeline *pipeline = element->pipeline;
+    struct match matches[UB_BATCH];
+    for (uint64_t rest = batch; rest; rest &= rest - 1) {
+        const struct ub_packet *packet = pipeline->slots[__builtin_ctzll(rest)];
+        struct match *match = &matches[__builtin_ctzll(rest)];
+        match->at = headers_at(packet, packet->ip);
+        match->readable =
+            pings ? read_echo(match->at, &match->id) : read_ports(match->at, TCP_NEEDS, &match->id);
+        if (match->readable)
+            match->flow = ub_flows_find(&self->flows, &match->id, pipeline->now, &match->direction);
+    }
+    const char *unreadable = pings ? "not a ping" : "no TCP or UDP header";
+    for (uint64_t rest = batch; rest; rest &= rest - 1) {
+        struct ub_packet *packet = pipeline->slots[__builtin_ctzll(rest)];
+        struct match *match = &matches[__builtin_ctzll(rest)];
+        uint32_t port = match->readable ? translate(element, packet, match)
+                                        : pass_or_drop(element, packet, unreadable);
+        if (port != UB_TAKEN)
+            ub_route(element, port, rest & -rest);
+    }
 }
 
 static void rewrite_ports(struct ub_element *element, uint64_t batch)
 {
-    const struct rewriter *self = element->state;
-    union ub_flow_id ids[UB_BATCH];
-    uint32_t count = 0;
-    for (uint64_t rest = batch; rest; rest &= rest - 1) {
-        const struct ub_packet *packet = element->pipeline->slots[__builtin_ctzll(rest)];
-        count += read_ports(headers_at(packet, packet->ip), UDP_NEEDS, &ids[count]);
-    }
-    ub_flows_prefetch(&self->flows, ids, count);
-    rewrite_each(element, batch);
+    translate_batch(element, batch, false);
 }
 
-UB_SWITCH(rewrite_ping, element, packet)
+static void rewrite_pings(struct ub_element *element, uint64_t batch)
 {
-    struct headers at = headers_at(packet, packet->ip);
-    union ub_flow_id id;
-    return read_echo(at, &id) ? translate(element, packet, at, &id)
-                              : pass_or_drop(element, packet, "not a ping");
+    translate_batch(element, batch, true);
 }
 
 static bool start(struct ub_element *element, struct ub_text *error)
@@ -434,7 +449,7 @@ UB_SWITCH(rewrite_error, element, packet)
 
 const struct ub_element_class ub_nat_classes[] = {
     {"IPRewriter", sizeof(struct rewriter), start, rewrite_ports, sweep, report},
-    {"ICMPPingRewriter", sizeof(struct rewriter), start, rewrite_ping, sweep, report},
+    {"ICMPPingRewriter", sizeof(struct rewriter), start, rewrite_pings, sweep, report},
     {"ICMPRewriter", sizeof(struct errors), start_errors, rewrite_error},
     {0},
 };
