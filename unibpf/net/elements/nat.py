@@ -87,8 +87,8 @@ def _pattern(addresses: Addresses, words: list[str]) -> _Pattern:
 
 def _named_patterns(arguments: Arguments) -> dict[str, Callable[[], _Pattern]]:
     """Each is read when it is first used, since its addresses may not have their names before."""
-    table: dict[str, Callable[[], _Pattern]]
-    table = arguments.context.tables.setdefault("IPRewriterPatterns", {})
+    tables = arguments.context.tables
+    table: dict[str, Callable[[], _Pattern]] = tables.setdefault("IPRewriterPatterns", {})
     return table
 
 
