@@ -9,6 +9,8 @@
 void machine_idle(uint64_t ns);
 /* Lets this interrupt line end machine_idle. */
 void machine_wake_on(unsigned line);
+/* Where a byte of committed memory also lies, in the memory that is mapped one to one. */
+void *machine_physical(const void *address);
 void machine_log(const char *text, size_t size);
 _Noreturn void machine_power_off(void);
 

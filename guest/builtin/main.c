@@ -1,9 +1,11 @@
 /* The built-in guest: the runtime, a console and one application, taking turns. */
 #include "app.h"
+#include "devices.h"
 #include "memory.h"
 #include "text.h"
 #include "virtio_9p.h"
 #include "virtio_console.h"
+#include "virtio_net.h"
 
 /* In a section of its own, so that a tool can fill it in without rebuilding the image. */
 __attribute__((section(".unibpf_settings"), used)) static const volatile char built_in[2048] =
@@ -52,29 +54,6 @@ struct unibpf_image unibpf_port_image(void)
                                  __stop___patchable_function_entries - sites};
 }
 
-int64_t unibpf_port_read_file(const char *path, uint64_t offset, void *to, size_t size)
-{
-    return -1;
-}
-
-/* Here the host stands in for every device, through the console. */
-bool unibpf_port_net_open(uint32_t device)
-{
-    return false;
-}
-
-size_t unibpf_port_net_lend(uint32_t device, enum unibpf_direction direction,
-                            const struct unibpf_frame *frames, size_t count)
-{
-    return 0;
-}
-
-size_t unibpf_port_net_take(uint32_t device, enum unibpf_direction direction,
-                            struct unibpf_frame *frames, size_t count)
-{
-    return 0;
-}
-
 static struct unibpf *runtime;
 static bool is_up, app_is_running;
 
@@ -116,6 +95,7 @@ void guest_main(const char *command_line)
         panic("%s", error);
     virtio_console_open(command_line);
     share_open(command_line);
+    devices_init(command_line);
     start_app(settings);
     is_up = true;
     for (;;) {
@@ -124,6 +104,6 @@ void guest_main(const char *command_line)
         if (input.size)
             unibpf_console_input(runtime, (const char *)input.start, input.size);
         else if (idle_ns)
-            machine_idle(idle_ns);
+            virtio_net_idle(idle_ns);
     }
 }

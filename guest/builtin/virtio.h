@@ -1,44 +1,51 @@
 /* Virtio 1.x over MMIO, with split queues.
- * Buffers are given by physical address: they lie in the image, which is mapped one to one. */
+ * Buffers are given by physical address. The image and free frames are mapped one to one. */
 #pragma once
 
 #include "port.h"
 #include "text.h"
 
-enum { VIRTQ_SIZE = 32, VIRTQ_NO_INTERRUPT = 1 };
+enum { VIRTQ_SMALL = 32, VIRTQ_LARGE = 256 };
 
 struct virtio {
     volatile uint32_t *registers;
 };
 
 struct virtq {
-    _Alignas(16) struct virtq_descriptor {
+    struct virtq_descriptor {
         uint64_t address;
         uint32_t size;
         uint16_t flags;
         uint16_t next;
-    } descriptors[VIRTQ_SIZE];
-    struct {
-        uint16_t flags;
-        uint16_t index;
-        uint16_t ring[VIRTQ_SIZE];
-    } available;
-    struct {
-        uint16_t flags;
-        uint16_t index;
+    } *descriptors;
+    struct virtq_rings {
         struct {
-            uint32_t descriptor;
-            uint32_t size;
-        } ring[VIRTQ_SIZE];
-    } used;
+            uint16_t flags;
+            uint16_t index;
+            uint16_t ring[VIRTQ_LARGE + 1];
+        } available;
+        struct {
+            uint16_t flags;
+            uint16_t index;
+            struct {
+                uint32_t descriptor;
+                uint32_t size;
+            } ring[VIRTQ_LARGE];
+        } used;
+    } *rings;
+    uint16_t last; /* its size is a power of two, so this is also a mask */
+    uint16_t offered;
     uint16_t taken;
     uint16_t number;
     struct virtio device;
 };
 
-/* Finds the first device of a type among those that the command line names, and greets it. */
-bool virtio_open(struct virtio *device, const char *command_line, uint32_t type);
-void virtio_add_queue(struct virtio device, struct virtq *queue, uint16_t number);
+/* Finds a device of a type among those that the command line names, after skipping some, and
+ * greets it. `features` are those below bit 32. */
+bool virtio_open(struct virtio *device, const char *command_line, uint32_t type, size_t skip,
+                 uint32_t features);
+/* Takes two frames. The queue starts without interrupts. */
+void virtio_add_queue(struct virtio device, struct virtq *queue, uint16_t number, uint16_t size);
 void virtio_start(struct virtio device);
 
 void virtq_offer(struct virtq *queue, uint16_t descriptor, const void *buffer, uint32_t size,
@@ -46,16 +53,22 @@ void virtq_offer(struct virtq *queue, uint16_t descriptor, const void *buffer, u
 /* Offers a request and room for its reply. There can be only one at a time. */
 void virtq_offer_pair(struct virtq *queue, const void *request, uint32_t request_size, void *reply,
                       uint32_t reply_size);
-void virtq_notify(struct virtq *queue);
+/* Shows the device what was offered, and notifies it if it wants that. */
+void virtq_publish(struct virtq *queue);
 /* Takes back a buffer that the device is done with. */
 bool virtq_take(struct virtq *queue, uint16_t *descriptor, uint32_t *size);
+/* Has the next such buffer end machine_idle. Returns false if there is one already.
+ * Acknowledge the device first, and not again before machine_idle. */
+bool virtq_watch(struct virtq *queue);
+void virtq_ignore(struct virtq *queue);
+void virtio_acknowledge(struct virtio device);
 
 /* A queue that the device fills, and whose buffers are read one at a time. */
 struct virtio_input {
     struct virtq queue;
     uint8_t *buffers;
     uint32_t size;
-    uint16_t lent; /* the buffer that is being read, or VIRTQ_SIZE */
+    uint16_t lent; /* the buffer that is being read, or VIRTQ_SMALL */
     bool refilled; /* since the device was last told */
 };
 

@@ -4,8 +4,9 @@
 #include "virtio.h"
 
 enum { NINE_P_DEVICE = 9, MESSAGE = 16384, HEADER = 7, QID = 13 };
-enum { OPEN = 12, READ_FOLDER = 40, VERSION = 100, ATTACH = 104, WALK = 110, CLUNK = 120 };
-enum { ROOT = 0, CURSOR = 1, ONLY_FOLDER = 0200000 };
+enum { OPEN = 12, READ_FOLDER = 40, VERSION = 100, ATTACH = 104, WALK = 110 };
+enum { READ = 116, CLUNK = 120 };
+enum { ROOT = 0, CURSOR = 1, READ_ONLY = 0, ONLY_FOLDER = 0200000 };
 
 static struct virtq queue;
 static char request_bytes[MESSAGE];
@@ -40,7 +41,7 @@ static struct ub_span ask(void)
     uint32_t size = request.used;
     memcpy(request_bytes, &size, sizeof(size));
     virtq_offer_pair(&queue, request_bytes, size, reply_bytes, sizeof(reply_bytes));
-    virtq_notify(&queue);
+    virtq_publish(&queue);
     while (!virtq_take(&queue, &descriptor, &size))
         unibpf_port_yield();
     bool answered = size >= HEADER && size <= MESSAGE && reply_bytes[4] == request_bytes[4] + 1;
@@ -50,10 +51,9 @@ static struct ub_span ask(void)
 void share_open(const char *command_line)
 {
     struct virtio device;
-    if (!virtio_open(&device, command_line, NINE_P_DEVICE))
+    if (!virtio_open(&device, command_line, NINE_P_DEVICE, 0, 0))
         return;
-    virtio_add_queue(device, &queue, 0);
-    queue.available.flags = VIRTQ_NO_INTERRUPT;
+    virtio_add_queue(device, &queue, 0, VIRTQ_SMALL);
     virtio_start(device);
 
     begin(VERSION, MESSAGE);
@@ -76,7 +76,7 @@ static bool walk(uint32_t from, struct ub_span name)
     return ask().start;
 }
 
-static bool descend(const char *path)
+static bool descend(const char *path, uint32_t flags)
 {
     for (size_t size = 0; *path; path += size + (path[size] == '/')) {
         for (size = 0; path[size] && path[size] != '/';)
@@ -85,7 +85,7 @@ static bool descend(const char *path)
             return false;
     }
     begin(OPEN, CURSOR);
-    put(ONLY_FOLDER, 4);
+    put(flags, 4);
     return ask().start;
 }
 
@@ -111,12 +111,47 @@ static bool read_names(void (*visit)(void *, const char *, size_t), void *cookie
     }
 }
 
-bool unibpf_port_list(const char *path, void (*visit)(void *, const char *, size_t), void *cookie)
+static int64_t read_bytes(uint64_t offset, uint8_t *to, size_t size)
 {
-    if (!queue.device.registers || !walk(ROOT, (struct ub_span){0}))
-        return false;
-    bool listed = descend(path) && read_names(visit, cookie);
+    size_t done = 0;
+    for (size_t got = 1; got && done < size; done += got) {
+        begin(READ, CURSOR);
+        put(offset + done, 8);
+        put(ub_min(size - done, MESSAGE / 2), 4);
+        struct ub_span reply = ask();
+        if (reply.size < 4)
+            return -1;
+        got = ub_min(reply.size - 4, size - done);
+        memcpy(to + done, reply.start + 4, got);
+    }
+    return (int64_t)done;
+}
+
+static bool make_cursor(void)
+{
+    return queue.device.registers && walk(ROOT, (struct ub_span){0});
+}
+
+static void drop_cursor(void)
+{
     begin(CLUNK, CURSOR);
     ask();
+}
+
+bool unibpf_port_list(const char *path, void (*visit)(void *, const char *, size_t), void *cookie)
+{
+    if (!make_cursor())
+        return false;
+    bool listed = descend(path, ONLY_FOLDER) && read_names(visit, cookie);
+    drop_cursor();
     return listed;
+}
+
+int64_t unibpf_port_read_file(const char *path, uint64_t offset, void *to, size_t size)
+{
+    if (!make_cursor())
+        return -1;
+    int64_t done = descend(path, READ_ONLY) ? read_bytes(offset, to, size) : -1;
+    drop_cursor();
+    return done;
 }

@@ -1,4 +1,4 @@
-/* The shared folder, over virtio and 9P2000.L. It gives the port its unibpf_port_list. */
+/* The shared folder, over virtio and 9P2000.L. It gives the port its two functions for files. */
 #pragma once
 
 /* Does nothing if the VM has no shared folder. */

@@ -8,17 +8,16 @@ enum { CONSOLE_DEVICE = 3 };
 
 static struct virtq transmit;
 static struct virtio_input receive;
-static uint8_t input[VIRTQ_SIZE][4096]; /* QEMU reads no more than that at a time */
+static uint8_t input[VIRTQ_SMALL][4096]; /* QEMU reads no more than that at a time */
 static char output[32 << 10];
 
 void virtio_console_open(const char *command_line)
 {
     struct virtio device;
-    if (!virtio_open(&device, command_line, CONSOLE_DEVICE))
+    if (!virtio_open(&device, command_line, CONSOLE_DEVICE, 0, 0))
         panic("there is no virtio console on MMIO");
-    virtio_add_queue(device, &receive.queue, 0);
-    virtio_add_queue(device, &transmit, 1);
-    transmit.available.flags = VIRTQ_NO_INTERRUPT;
+    virtio_add_queue(device, &receive.queue, 0, VIRTQ_SMALL);
+    virtio_add_queue(device, &transmit, 1, VIRTQ_SMALL);
     virtio_start(device);
     virtio_input_start(&receive, input, sizeof(input[0]));
 }
@@ -36,7 +35,7 @@ void virtio_console_write(const char *text, size_t size)
         size_t piece = ub_min(size, sizeof(output));
         memcpy(output, text, piece);
         virtq_offer(&transmit, 0, output, piece, false);
-        virtq_notify(&transmit);
+        virtq_publish(&transmit);
         /* A console port never waits for the socket's reader, so this is brief. */
         while (!virtq_take(&transmit, &descriptor, &written)) {
         }

@@ -46,12 +46,18 @@ int64_t unibpf_port_read_file(const char *path, uint64_t offset, void *to, size_
 
 /* ---- What a port provides for pipelines ----
  *
- * Network devices are numbered from 0, in the order in which the VM was given them. The runtime
- * lends them its own buffers, which lie in committed memory, each within one page. The port may use
- * the 32 bytes in front of a frame. None of these functions may yield, except the first. */
+ * Network devices are numbered from 0. In a VM, the word pipeline.cards= of the command line has a
+ * character for each network card, in order: the digit of its device, or "-" for the application's.
+ *
+ * The runtime lends devices its own buffers, which lie in committed memory, each within one page.
+ * The port may use the 32 bytes in front of a frame. Only the first function may yield. */
 
 enum unibpf_direction { UNIBPF_RECEIVE, UNIBPF_SEND };
 enum { UNIBPF_MAX_DEVICES = 8, UNIBPF_MAX_LENT = 256 /* in each direction */ };
+
+/* Two sizes that a buffer can come back with: its frame did not fit, or it has none of its own. */
+#define UNIBPF_TOO_LONG UINT32_MAX
+#define UNIBPF_NO_FRAME (UINT32_MAX - 1)
 
 struct unibpf_frame {
     uint8_t *data;
@@ -64,8 +70,10 @@ bool unibpf_port_net_open(uint32_t device);
 /* Takes as many frames as it has room for, from the first on, and returns their number. */
 size_t unibpf_port_net_lend(uint32_t device, enum unibpf_direction direction,
                             const struct unibpf_frame *frames, size_t count);
-/* Gives back up to `count` frames that were filled or sent, oldest first, with their size and tag.
- * A frame that was too long for its buffer comes back with the size UINT32_MAX, or not at all. */
+/* Gives back up to `count` frames that were filled or sent, oldest first, with their tag and the
+ * size that was received.
+ * It also says what the runtime waits for: when the port next tries to sleep, a frame that it could
+ * give back here must prevent that sleep or end it. Frames of other queues must not. */
 size_t unibpf_port_net_take(uint32_t device, enum unibpf_direction direction,
                             struct unibpf_frame *frames, size_t count);
 

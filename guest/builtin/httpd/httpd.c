@@ -12,10 +12,15 @@
 #include <string.h>
 
 enum { NS_PER_MS = 1000 * 1000, FRAMES_A_POLL = 16 };
+/* Together, the buffers for receiving hold the longest frame that QEMU passes. */
+enum { BUFFERS = 64, BUFFER = UNIBPF_PAGE / 2, HEADROOM = 32, ROOM = BUFFER - HEADROOM };
 
 /* The program's data is the path of a file. If it returns 0, the request is refused. */
 static struct unibpf_hook allow_file = {.name = "allow_file", .type = "executable"};
-static struct netif card;
+static struct netif interface;
+static struct virtio_net *card;
+static uint8_t *buffers; /* those for receiving, and then those for sending */
+static uint32_t unused = BUFFERS;
 
 u32_t sys_now(void)
 {
@@ -36,20 +41,39 @@ void fs_close_custom(struct fs_file *file)
 {
 }
 
-static err_t send_frame(struct netif *interface, struct pbuf *frame)
+static struct unibpf_frame frame_of(uint32_t tag)
 {
-    virtio_net_send(pbuf_copy_partial(frame, virtio_net_buffer(), NET_FRAME, 0));
+    return (struct unibpf_frame){buffers + (size_t)tag * BUFFER + HEADROOM, ROOM, tag};
+}
+
+static void receive_in(uint32_t tag)
+{
+    struct unibpf_frame frame = frame_of(tag);
+    virtio_net_lend(card, UNIBPF_RECEIVE, &frame, 1);
+}
+
+static err_t send_frame(struct netif *from, struct pbuf *bytes)
+{
+    struct unibpf_frame frame = {.tag = unused};
+    if (unused < 2 * BUFFERS)
+        unused++;
+    else
+        while (!virtio_net_take(card, UNIBPF_SEND, &frame, 1)) {
+        }
+    frame = frame_of(frame.tag);
+    frame.size = pbuf_copy_partial(bytes, frame.data, ROOM, 0);
+    virtio_net_lend(card, UNIBPF_SEND, &frame, 1);
     return ERR_OK;
 }
 
-static err_t describe_card(struct netif *interface)
+static err_t describe_card(struct netif *new)
 {
-    memcpy(interface->hwaddr, (uint8_t[]){0x52, 0x54, 0, 0x12, 0x34, 0x56}, ETH_HWADDR_LEN);
-    interface->hwaddr_len = ETH_HWADDR_LEN;
-    interface->mtu = 1500;
-    interface->flags = NETIF_FLAG_BROADCAST | NETIF_FLAG_ETHARP | NETIF_FLAG_LINK_UP;
-    interface->output = etharp_output;
-    interface->linkoutput = send_frame;
+    memcpy(new->hwaddr, (uint8_t[]){0x52, 0x54, 0, 0x12, 0x34, 0x56}, ETH_HWADDR_LEN);
+    new->hwaddr_len = ETH_HWADDR_LEN;
+    new->mtu = 1500;
+    new->flags = NETIF_FLAG_BROADCAST | NETIF_FLAG_ETHARP | NETIF_FLAG_LINK_UP;
+    new->output = etharp_output;
+    new->linkoutput = send_frame;
     return ERR_OK;
 }
 
@@ -57,11 +81,16 @@ static void start(const char *command_line)
 {
     ip4_addr_t address = IPADDR4_INIT_BYTES(10, 0, 2, 15);
     ip4_addr_t mask = IPADDR4_INIT_BYTES(255, 255, 255, 0);
-    if (!virtio_net_open(command_line))
-        panic("httpd needs a network card");
+    size_t size = (size_t)2 * BUFFERS * BUFFER;
+    card = virtio_net_open(command_line, 0);
+    buffers = unibpf_port_reserve(size);
+    if (!card || !buffers || !unibpf_port_commit(buffers, size))
+        panic("httpd needs a network card, and memory for its frames");
+    for (uint32_t tag = 0; tag < BUFFERS; tag++)
+        receive_in(tag);
     lwip_init();
-    netif_add(&card, &address, &mask, NULL, NULL, describe_card, ethernet_input);
-    netif_set_up(&card);
+    netif_add(&interface, &address, &mask, NULL, NULL, describe_card, ethernet_input);
+    netif_set_up(&interface);
     unibpf_add_hook(&allow_file);
     httpd_init();
 }
@@ -70,12 +99,15 @@ static uint64_t poll(void)
 {
     sys_check_timeouts();
     for (int i = 0; i < FRAMES_A_POLL; i++) {
-        struct ub_span bytes = virtio_net_receive();
-        if (!bytes.size)
+        struct unibpf_frame frame;
+        if (!virtio_net_take(card, UNIBPF_RECEIVE, &frame, 1))
             return (uint64_t)sys_timeouts_sleeptime() * NS_PER_MS;
-        struct pbuf *frame = pbuf_alloc(PBUF_RAW, bytes.size, PBUF_POOL);
-        if (frame && (pbuf_take(frame, bytes.start, bytes.size) || card.input(frame, &card)))
-            pbuf_free(frame);
+        struct pbuf *bytes =
+            frame.size <= ROOM ? pbuf_alloc(PBUF_RAW, frame.size, PBUF_POOL) : NULL;
+        if (bytes && (pbuf_take(bytes, frame_of(frame.tag).data, frame.size) ||
+                      interface.input(bytes, &interface)))
+            pbuf_free(bytes);
+        receive_in(frame.tag);
     }
     return 0;
 }

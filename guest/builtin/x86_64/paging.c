@@ -49,6 +49,15 @@ static uint64_t *entry_of(uintptr_t page)
     return &table[(page >> LEAF_SHIFT) % ENTRIES];
 }
 
+void *machine_physical(const void *address)
+{
+    uintptr_t at = (uintptr_t)address;
+    uintptr_t frame = (uintptr_t)page_root;
+    for (int shift = ROOT_SHIFT; shift >= LEAF_SHIFT; shift -= 9)
+        frame = ((const uint64_t *)frame)[(at >> shift) % ENTRIES] & ADDRESS;
+    return (void *)(frame + at % UNIBPF_PAGE);
+}
+
 void *unibpf_port_reserve(size_t size)
 {
     return addresses_take(size);

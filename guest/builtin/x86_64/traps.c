@@ -3,9 +3,10 @@
 #include "memory.h"
 
 #define IO_APIC ((volatile uint32_t *)0xfec00000)
+#define SECOND_IO_APIC ((volatile uint32_t *)0xfec10000)
 
 enum { APIC_END_OF_INTERRUPT = 0xb0 / 4, APIC_SPURIOUS = 0xf0 / 4, APIC_ENABLED = 0x100 };
-enum { IO_APIC_SELECT = 0, IO_APIC_DATA = 4, IO_APIC_ROUTES = 0x10 };
+enum { IO_APIC_SELECT = 0, IO_APIC_DATA = 4, IO_APIC_ROUTES = 0x10, IO_APIC_LINES = 24 };
 enum { DOUBLE_FAULT = 8, PROTECTION_FAULT = 13, PAGE_FAULT = 14, WAKE = 47, VECTORS };
 enum { CODE_SELECTOR = 8, TASK_SELECTOR = 16, WRITE_ACCESS = 2 };
 
@@ -82,9 +83,10 @@ void traps_init(void)
 
 void machine_wake_on(unsigned line)
 {
+    volatile uint32_t *controller = line < IO_APIC_LINES ? IO_APIC : SECOND_IO_APIC;
     /* On an edge, so that it fires once and the driver can acknowledge it at leisure. */
-    IO_APIC[IO_APIC_SELECT] = IO_APIC_ROUTES + 2 * line;
-    IO_APIC[IO_APIC_DATA] = WAKE;
+    controller[IO_APIC_SELECT] = IO_APIC_ROUTES + 2 * (line % IO_APIC_LINES);
+    controller[IO_APIC_DATA] = WAKE;
 }
 
 void machine_idle(uint64_t ns)

@@ -4,8 +4,12 @@ enum {
     ETHERNET_HEADER = 14,
     PORT_HEADROOM = 32,
     /* Sources wait for a device that is slow, but not for one that has stopped for this long. */
-    STALLED_NS = 20 * 1000 * 1000,
+    STALLED_NS = 1000 * 1000 * 1000,
+    /* Whenever QEMU gets buffers, it reads all that it can, and queues the excess without a
+     * limit. So it gets more at a time than one read of a cable brings (unibpf/net/cable.py). */
+    REFILL = UNIBPF_MAX_LENT / 2,
     RETRY_NS = 100 * 1000,
+    TASKS = 1 << UNIBPF_MAX_DEVICES, /* among the bits of devices: every other source */
 };
 
 static struct unibpf_frame frame_of(const struct ub_pool *pool, const struct ub_packet *packet)
@@ -13,13 +17,13 @@ static struct unibpf_frame frame_of(const struct ub_pool *pool, const struct ub_
     return (struct unibpf_frame){packet->data, ub_length(packet), packet - pool->all};
 }
 
-/* Offers a batch from the front of a list, and removes those that the device takes. */
+/* Offers the front of a list, and removes those that the device takes. */
 static size_t lend(struct ub_pipeline *pipeline, uint32_t number, enum unibpf_direction direction,
                    struct ub_packets *list)
 {
-    struct unibpf_frame frames[UB_BATCH];
+    struct unibpf_frame frames[UNIBPF_MAX_LENT];
     uint32_t *lent = &pipeline->devices[number].lent[direction];
-    size_t count = ub_min(ub_min(list->count, UB_BATCH), UNIBPF_MAX_LENT - *lent);
+    size_t count = ub_min(list->count, UNIBPF_MAX_LENT - *lent);
     const struct ub_packet *packet = list->first;
     for (size_t i = 0; i < count; i++, packet = packet->next)
         frames[i] = frame_of(&pipeline->pool, packet);
@@ -40,7 +44,9 @@ static size_t take(struct ub_pipeline *pipeline, uint32_t number, enum unibpf_di
     for (size_t i = 0; i < count; i++) {
         struct ub_packet *packet = &pipeline->pool.all[frames[i].tag];
         if (direction == UNIBPF_RECEIVE && frames[i].size > UB_MAX_FRAME) {
-            ub_drop(pipeline->devices[number].source, packet, "too long");
+            if (frames[i].size != UNIBPF_NO_FRAME)
+                ub_drop(pipeline->devices[number].source, NULL, "too long");
+            ub_packet_free(&pipeline->pool, packet);
             continue;
         }
         packet->end = direction == UNIBPF_RECEIVE ? packet->data + frames[i].size : packet->end;
@@ -59,15 +65,14 @@ static void free_all(struct ub_pipeline *pipeline, struct ub_packets *list)
 
 static void refill(struct ub_pipeline *pipeline, uint32_t number)
 {
-    struct ub_device *device = &pipeline->devices[number];
+    uint32_t room = UNIBPF_MAX_LENT - pipeline->devices[number].lent[UNIBPF_RECEIVE];
     struct ub_packets empty = {0};
-    while (UNIBPF_MAX_LENT - device->lent[UNIBPF_RECEIVE] >= UB_BATCH && !empty.count) {
-        for (struct ub_packet *packet = NULL;
-             empty.count < UB_BATCH && (packet = ub_packet_new(&pipeline->pool, UB_MAX_FRAME));)
-            ub_packets_add(&empty, packet);
-        if (!lend(pipeline, number, UNIBPF_RECEIVE, &empty))
-            break;
-    }
+    if (room < REFILL)
+        return;
+    for (struct ub_packet *packet = NULL;
+         empty.count < room && (packet = ub_packet_new(&pipeline->pool, UB_MAX_FRAME));)
+        ub_packets_add(&empty, packet);
+    lend(pipeline, number, UNIBPF_RECEIVE, &empty);
     free_all(pipeline, &empty);
 }
 
@@ -124,6 +129,8 @@ uint32_t ub_device_send(struct ub_element *element, uint32_t number, struct ub_p
     if (device->backlog.count >= UB_MAX_BACKLOG)
         return ub_drop(element, packet, "the device is full");
 
+    device->feeders |= packet->device < UNIBPF_MAX_DEVICES ? 1U << packet->device : 0;
+
     /* A large buffer spans pages, and many headers may have used up the room in front. */
     if (packet->ceiling - packet->floor > UNIBPF_PAGE ||
         packet->data - packet->floor < PORT_HEADROOM) {
@@ -138,42 +145,74 @@ uint32_t ub_device_send(struct ub_element *element, uint32_t number, struct ub_p
     return UB_TAKEN;
 }
 
-/* Returns whether it is slow, and has not stopped. */
-static bool transmit(struct ub_pipeline *pipeline, uint32_t number)
+/* Returns how long it can do without. A slow device holds up only those that feed it, as long as it
+ * has room, or two VMs that flood each other would each wait for the other. */
+static uint64_t transmit(struct ub_pipeline *pipeline, uint32_t number)
 {
     struct ub_device *device = &pipeline->devices[number];
     struct ub_packets done = {0};
-    if (!device->backlog.count)
-        return false;
-    bool progressed = !device->progressed;
     while (take(pipeline, number, UNIBPF_SEND, &done))
         free_all(pipeline, &done);
-    while (lend(pipeline, number, UNIBPF_SEND, &device->backlog))
-        progressed = true;
-    uint64_t now = device->backlog.count ? unibpf_port_monotonic_ns() : 0;
-    device->progressed = progressed || !now ? now : device->progressed;
-    return now && now - device->progressed < STALLED_NS;
+    bool progressed = lend(pipeline, number, UNIBPF_SEND, &device->backlog);
+    if (!device->backlog.count) {
+        device->progressed = device->feeders = device->holds_up = 0;
+        return UB_NEVER;
+    }
+    uint64_t now = unibpf_port_monotonic_ns();
+    device->progressed = progressed || !device->progressed ? now : device->progressed;
+    if (now - device->progressed >= STALLED_NS) {
+        device->holds_up = 0;
+        return UB_NEVER;
+    }
+    bool has_room = device->backlog.count <= UB_MAX_BACKLOG - UB_BATCH;
+    device->holds_up = has_room ? device->feeders | TASKS : UINT32_MAX;
+    return device->progressed + STALLED_NS - now;
+}
+
+/* Returns a bit for each device that must wait. */
+static uint32_t transmit_all(struct ub_pipeline *pipeline, uint64_t *sleep)
+{
+    uint32_t held = 0;
+    for (uint32_t i = 0; i < UNIBPF_MAX_DEVICES; i++) {
+        if (pipeline->devices[i].backlog.count)
+            *sleep = ub_min(*sleep, transmit(pipeline, i));
+        held |= pipeline->devices[i].holds_up;
+    }
+    return held;
+}
+
+/* It goes first, or one busy device could keep a slow output to itself. */
+static uint32_t after_last_served(const struct ub_pipeline *pipeline)
+{
+    uint32_t last = 0;
+    for (uint32_t i = 1; i < UNIBPF_MAX_DEVICES; i++)
+        last = pipeline->devices[i].served > pipeline->devices[last].served ? i : last;
+    return last + 1;
 }
 
 uint64_t ub_devices_poll(struct ub_pipeline *pipeline)
 {
     uint64_t sleep = UB_NEVER;
-    for (uint32_t i = 0; i < UNIBPF_MAX_DEVICES && !pipeline->congested; i++) {
+    uint32_t held = transmit_all(pipeline, &sleep);
+    uint32_t first = after_last_served(pipeline);
+    for (uint32_t step = 0; step < UNIBPF_MAX_DEVICES; step++) {
+        uint32_t i = (first + step) % UNIBPF_MAX_DEVICES;
         struct ub_packets frames = {0};
-        if (!pipeline->devices[i].open || !pipeline->devices[i].source)
+        if (!pipeline->devices[i].open || !pipeline->devices[i].source || held >> i & 1)
             continue;
         if (take(pipeline, i, UNIBPF_RECEIVE, &frames)) {
             ub_device_receive(pipeline, i, &frames);
+            held = transmit_all(pipeline, &sleep);
+            pipeline->devices[i].served = pipeline->timing.worked;
             sleep = 0;
         }
+        bool had_buffers = pipeline->devices[i].lent[UNIBPF_RECEIVE];
         refill(pipeline, i);
-        sleep = pipeline->devices[i].lent[UNIBPF_RECEIVE] ? sleep : ub_min(sleep, RETRY_NS);
+        /* If it had none it was not asked for frames, so none would end the sleep. */
+        if (!had_buffers || pipeline->devices[i].lent[UNIBPF_RECEIVE] < REFILL)
+            sleep = ub_min(sleep, RETRY_NS);
     }
     bool was_congested = pipeline->congested;
-    pipeline->congested = false;
-    for (uint32_t i = 0; i < UNIBPF_MAX_DEVICES; i++) {
-        pipeline->congested |= transmit(pipeline, i);
-        sleep = pipeline->devices[i].backlog.count ? ub_min(sleep, STALLED_NS) : sleep;
-    }
-    return pipeline->congested || was_congested ? 0 : sleep;
+    pipeline->congested = held;
+    return was_congested && !held ? 0 : sleep;
 }

@@ -12,7 +12,10 @@ struct ub_device {
     struct ub_element *source; /* its first FromDevice, whose state is the next */
     uint32_t lent[2];          /* in each direction */
     struct ub_packets backlog;
-    uint64_t progressed; /* when it last took a packet, or had none to take */
+    uint64_t progressed; /* when it last took from its backlog, or 0 if that is empty */
+    uint64_t served;     /* when its last wave ended */
+    uint32_t feeders;    /* a bit for each device that has added to the backlog */
+    uint32_t holds_up;   /* a bit for each device that must wait for this one */
 };
 
 void ub_devices_open(struct ub_pipeline *pipeline);
