@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `import unibpf` and `unibpf --help` are quick.
 _HOMES = {
     "errors": ("Denied", "Error", "Fault", "MissingFunction", "MissingKey"),
+    "guests.devices": ("Device",),
     "guests.events": ("Event",),
     "guests.extension": ("Extension", "Result"),
     "guests.guest": ("Guest",),
@@ -21,6 +22,7 @@ _HOMES = {
     "guests.element": ("Counters", "Element"),
     "guests.remote": ("boot", "connect"),
     "guests.targets": ("Hook",),
+    "net.cable": ("Cable", "HostCable"),
     "net.graph": ("Configuration",),
     "net.control": ("reconfigure",),
     "net.pcap": ("Packet",),
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
     from unibpf.errors import Fault as Fault
     from unibpf.errors import MissingFunction as MissingFunction
     from unibpf.errors import MissingKey as MissingKey
+    from unibpf.guests.devices import Device as Device
     from unibpf.guests.element import Counters as Counters
     from unibpf.guests.element import Element as Element
     from unibpf.guests.events import Event as Event
@@ -53,6 +56,8 @@ if TYPE_CHECKING:
     from unibpf.guests.remote import boot as boot
     from unibpf.guests.remote import connect as connect
     from unibpf.guests.targets import Hook as Hook
+    from unibpf.net.cable import Cable as Cable
+    from unibpf.net.cable import HostCable as HostCable
     from unibpf.net.control import reconfigure as reconfigure
     from unibpf.net.graph import Configuration as Configuration
     from unibpf.net.pcap import Packet as Packet

@@ -39,6 +39,12 @@ def _vm(command: ArgumentParser) -> None:
     add("--command-line", metavar="TEXT", help="for the image")
     add("--initrd", metavar="FILE", help="for the image")
     add("--forward", action="append", type=int, metavar="PORT", help="of the guest, to loopback")
+    add(
+        "--device",
+        action="append",
+        metavar="DEVICE=TAP[,mac=MAC]",
+        help="connect a pipeline's device, by number or name, to a tap that exists",
+    )
     add("--share", metavar="DIR", help="a folder that the guest can read")
     add("--memory", type=int, metavar="MIB", help="of the VM (default: 256)")
     add("--trust", action="append", metavar="FILE", help="trust this key, in place of --key")
@@ -157,7 +163,11 @@ def parser() -> ArgumentParser:
     add("--latency", action="store_true", help="time each call, and show a histogram")
     add("--log", action="store_true", help="show each call with its arguments")
     add("--slower-than", metavar="TIME", help="keep only calls that take longer, as in 5ms")
-    add("--by", metavar="EXPRESSION", help="group by an argument or a field, as in c->cmd->name")
+    add(
+        "--by",
+        metavar="EXPRESSION",
+        help="group by an argument or a field, as in c->cmd->fullname; str(...) reads it as text",
+    )
     add("--duration", metavar="TIME", help="stop after this long (default: at Ctrl-C)")
     add("--json", action="store_true", help="print a line of JSON each second, and for each call")
     _guest(trace)

@@ -9,6 +9,7 @@ from typing import Any
 
 import unibpf
 from unibpf.errors import Error
+from unibpf.guests.devices import Device
 from unibpf.guests.guest import Guest
 from unibpf.guests.machine import HTTP
 from unibpf.guests.settings import Keywords
@@ -17,7 +18,7 @@ from unibpf.plain import plain
 from unibpf.toolchain import keys
 from unibpf.toolchain.spec import Spec
 
-_FOR_A_VM = ("app", "memory", "command_line", "initrd", "forward", "share")
+_FOR_A_VM = ("app", "memory", "command_line", "initrd", "forward", "share", "device")
 _FOR_A_NEW_GUEST = (*_FOR_A_VM, "trust", "budget", "allow_unverified", "lab")
 
 
@@ -48,12 +49,27 @@ def settings(arguments: Namespace, signer: keys.KeyLike | None) -> Keywords:
     }
 
 
+def devices(arguments: Namespace) -> dict[str, Device]:
+    found = {}
+    for word in arguments.device or ():
+        name, _, link = word.partition("=")
+        tap, has_mac, mac = link.partition(",mac=")
+        if not (name and tap):
+            raise Error(f"--device takes DEVICE=TAP, as in 0=tap0, not {word}")
+        if name in found:
+            raise Error(f"device {name} is given twice")
+        found[name] = Device(tap, mac if has_mac else None)
+    return found
+
+
 def hardware(arguments: Namespace) -> dict[str, Any]:
     given = {name: getattr(arguments, name) for name in ("image", *_FOR_A_VM)}
+    given["devices"] = given.pop("device") and devices(arguments)
     return {name: value for name, value in given.items() if value is not None}
 
 
-def guest(arguments: Namespace) -> Guest:
+def guest(arguments: Namespace, **instead: Any) -> Guest:
+    """`instead` overrides the hardware of a new VM."""
     idle = _FOR_A_NEW_GUEST if arguments.socket else (*_FOR_A_VM, "image") * arguments.local
     for name in (name for name in idle if getattr(arguments, name)):
         other = "--socket" if arguments.socket else "--local"
@@ -62,7 +78,7 @@ def guest(arguments: Namespace) -> Guest:
         return unibpf.connect(arguments.socket, key=key(arguments), image=arguments.image)
     if arguments.local:
         return unibpf.local(**settings(arguments, key(arguments)))
-    return unibpf.boot(**hardware(arguments), **settings(arguments, key(arguments)))
+    return unibpf.boot(**hardware(arguments) | instead, **settings(arguments, key(arguments)))
 
 
 def describe_ports(ports: dict[int, int]) -> list[str]:

@@ -14,9 +14,10 @@ import unibpf
 from unibpf import files, tools
 from unibpf.cli import chosen, values
 from unibpf.errors import Error
+from unibpf.guests import devices
 from unibpf.guests.element import BPFElement
 from unibpf.guests.pipeline import Pipeline
-from unibpf.net import bundle, control, drawing
+from unibpf.net import bundle, control, drawing, tap
 from unibpf.net.graph import Configuration
 from unibpf.plain import plain
 from unibpf.toolchain.bundle import Claims, save
@@ -41,12 +42,33 @@ def _report(pipeline: Pipeline, arguments: Namespace) -> None:
                     print(f"{name} dropped {count}: {reason}", file=sys.stderr)
 
 
+def _connect(arguments: Namespace, names: dict[str, int]) -> dict[int, devices.Device]:
+    """A device with a name means the tap of that name, unless --device says otherwise."""
+    connected = devices.numbered(chosen.devices(arguments), names)
+    for number in connected.keys() - names.values():
+        raise Error(f"the configuration has no device {number}")
+    for name, number in names.items():
+        if number in connected:
+            continue
+        if not (name.isdigit() or arguments.local) and tap.exists(name):
+            connected[number] = devices.Device(name)
+        else:
+            cause = "" if name.isdigit() or arguments.local else ", since no tap has that name"
+            advice = "Leave out --local" if arguments.local else f"Give --device {name}=TAP"
+            text = f"Device {name} is not connected to anything{cause}: it receives nothing, and"
+            print(plain(f"{text} what it sends goes nowhere. {advice}."), file=sys.stderr)
+    return connected
+
+
 def run(arguments: Namespace) -> None:
     seconds = values.parse_duration(arguments.duration) if arguments.duration else None
     given = bundle.read(arguments.configuration, _parameters(arguments))
     plan = bundle.notes_of(given)
     arguments.local |= not (plan["devices"] or arguments.socket or chosen.hardware(arguments))
-    with chosen.guest(arguments) as guest:
+    connected = {} if arguments.socket else _connect(arguments, plan["devices"])
+    if isinstance(given, Configuration):
+        connected = devices.with_macs(connected, given.parameters)
+    with chosen.guest(arguments, devices=connected) as guest:
         pipeline = guest.load_pipeline(
             given if isinstance(given, Configuration) else arguments.configuration
         )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import TypedDict
 from unibpf import files
 from unibpf.errors import Error
 from unibpf.guests import share
+from unibpf.guests.devices import Device, Devices, numbered
 from unibpf.tools import BUILT, QEMU
 
 BUILT_IN = BUILT / "guest-x86_64.elf"
@@ -20,10 +22,13 @@ HTTP = 80
 _APPS = {"httpd": [HTTP]}  # of the built-in guest, with the ports that each serves
 _LEAST_MEMORY, _MOST_MEMORY = 8, 3072
 _LONGEST_COMMAND_LINE = 3000
-_MICROVM = [
-    *("-machine", "microvm,acpi=off,pic=off,pit=off,rtc=on"),
-    *("-global", "virtio-mmio.force-legacy=false"),
-]
+_ELF_64 = b"\2"  # Multiboot loads only an image that says it has 32 bits
+_MICROVM = "microvm,pic=off,pit=off,rtc=on"
+_MODERN = ["-global", "virtio-mmio.force-legacy=false"]
+# A microvm has 8 slots for devices. It has 24 with ACPI, and then does not name them to the guest.
+_SLOTS, _MORE_SLOTS, _FIRST_SLOT, _SLOT_SIZE = 8, 24, 0xFEB00000, 512
+# The runtime does no offloads, and Unikraft's driver would agree to this one.
+_NO_OFFLOADS = "guest_csum=off"
 
 
 @cache
@@ -36,6 +41,18 @@ def accelerator() -> str:
 def _quoted(path: Path) -> str:
     """For a list of QEMU's options."""
     return str(path).replace(",", ",,")
+
+
+def _check_file(path: files.PathLike, limit: int) -> None:
+    """One that QEMU is to load can be too large to read only for a check."""
+    if isinstance(path, str | os.PathLike) and os.access(path, os.R_OK) and Path(path).is_file():
+        size = Path(path).stat().st_size
+        if size > limit:
+            raise Error(f"{path} is larger than the limit of {limit >> 20} MiB")
+        if size:
+            return
+    files.read(path, limit)  # which says what is wrong
+    raise Error(f"{path} is not a regular file")
 
 
 def _free_port() -> int:
@@ -53,6 +70,7 @@ class Keywords(TypedDict, total=False):
     initrd: files.PathLike | None
     share: files.PathLike | None
     forward: Sequence[int]
+    devices: Devices
     qemu_args: Sequence[str]
 
 
@@ -69,6 +87,8 @@ class Machine:
     """A folder that the guest can read."""
     forward: Sequence[int] = ()
     """TCP ports of the guest. Each gets a free port on the host's loopback."""
+    devices: Devices = ()
+    """For a pipeline: a list, or a mapping from their numbers."""
     qemu_args: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -93,10 +113,20 @@ class Machine:
         """Any other image is taken for Unikraft."""
         if not self.image:
             return True
-        data = files.read(self.image, 1 << 30)
-        if not data.startswith(b"\x7fELF"):
-            raise Error(f"{self.image} is not a guest image: it is not an ELF file")
-        return b"\0.unibpf_settings\0" in data
+        _check_file(self.image, 1 << 30)
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            if data[:4] != b"\x7fELF":
+                raise Error(f"{self.image} is not a guest image: it is not an ELF file")
+            if data.rfind(b"\0.unibpf_settings\0") >= 0:
+                return True
+            if self.path.suffix == ".dbg" and data[4:5] == _ELF_64:
+                beside = Path(self.image).with_suffix("")
+                raise Error(f"{self.image} holds an image's symbols; boot {beside}, beside it")
+        return False
+
+    @cached_property
+    def connected(self) -> dict[int, Device]:
+        return numbered(self.devices, {})
 
     @cached_property
     def ports(self) -> dict[int, int]:
@@ -105,8 +135,11 @@ class Machine:
     def device(self, kind: str, options: str) -> list[str]:
         return ["-device", f"virtio-{kind}-{'device' if self.is_built_in else 'pci'},{options}"]
 
-    def command(self, settings: str) -> list[str]:
-        """All but the debug socket. `settings` are the runtime's words for the command line."""
+    def command(
+        self, settings: str, plugs: Mapping[int, tuple[str, int]] | None = None
+    ) -> list[str]:
+        """All but the debug socket. `settings` are the runtime's words for the command line, and
+        `plugs` are from `Device.plug`, for each that is connected."""
         devices = []
         if self.share:
             folder = Path(self.share).resolve()
@@ -119,10 +152,13 @@ class Machine:
             rules = "".join(f",hostfwd=tcp:127.0.0.1:{to}-:{at}" for at, to in self.ports.items())
             devices += ["-netdev", f"user,id=net,restrict=on,ipv6=off{rules}"]
             devices += self.device("net", "netdev=net")
+        if plugs:
+            settings += f" pipeline.cards={'-' * bool(self.ports)}{''.join(map(str, plugs))}"
+            devices += [word for each in plugs.items() for word in self._card(*each)]
         if self.initrd:
-            files.read(self.initrd, _MOST_MEMORY << 20)
+            _check_file(self.initrd, _MOST_MEMORY << 20)
             devices += ["-initrd", str(Path(self.initrd).absolute())]
-        board, line = self._board(settings)
+        board, line = self._board(settings, devices.count("-device") + 1)
         if len(line.encode(errors="replace")) > _LONGEST_COMMAND_LINE or not line.isprintable():
             raise Error(f"a command line is at most {_LONGEST_COMMAND_LINE} printable characters")
         return [
@@ -133,10 +169,25 @@ class Machine:
             *self.qemu_args,
         ]
 
-    def _board(self, settings: str) -> tuple[list[str], str]:
+    def _card(self, number: int, plug: tuple[str, int]) -> list[str]:
+        from unibpf.net.graph import default_mac
+
+        (kind, descriptor), mac = plug, self.connected[number].mac or default_mac(number)
+        return [
+            *("-netdev", f"{kind},id=device{number},fd={descriptor}"),
+            *self.device("net", f"netdev=device{number},mac={mac},{_NO_OFFLOADS}"),
+        ]
+
+    def _board(self, settings: str, slots: int) -> tuple[list[str], str]:
         if self.is_built_in:
             app = f" app={self.app}" if self.app else ""
-            return _MICROVM, f"{settings}{app} {self.command_line}".strip()
+            line = f"{settings}{app} {self.command_line}".strip()
+            if slots <= _SLOTS:
+                return ["-machine", f"{_MICROVM},acpi=off", *_MODERN], line
+            for slot in range(_MORE_SLOTS - 1, _MORE_SLOTS - 1 - slots, -1):  # as QEMU fills them
+                place = f"{_FIRST_SLOT + slot * _SLOT_SIZE:#x}:{_MORE_SLOTS + slot}"
+                line += f" virtio_mmio.device={_SLOT_SIZE}@{place}"
+            return ["-machine", f"{_MICROVM},acpi=on", "-bios", "qboot.rom", *_MODERN], line
         if self.app:
             raise Error("app= chooses an application of the built-in guest, not of this image")
         from unibpf.guests import unikraft

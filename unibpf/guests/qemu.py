@@ -25,9 +25,13 @@ _LOG_SIZE = 4096
 # folder and kills QEMU. PR_SET_PDEATHSIG would fire when the starting thread ends instead. The
 # watcher shares QEMU's process group, so the group's number cannot have gone to anyone else.
 _WATCHED = """
-folder=$1 listener=$2; shift 2
+folder=$1 for_qemu=$2; shift 2
 exec 3<&0 </dev/null 4>&2 2>&1
-(exec >/dev/null 2>&1 4>&- {listener}>&-; read -r _ <&3; rm -rf -- "$folder"; kill -KILL 0) &
+(
+    exec >/dev/null 2>&1 4>&-
+    for each in $for_qemu; do exec {each}>&-; done
+    read -r _ <&3; rm -rf -- "$folder"; kill -KILL 0
+) &
 exec "$@" 3<&-
 """
 _lifelines: set[int] = set()
@@ -46,7 +50,16 @@ class Vm:
     """A QEMU process, and the private folder that holds its debug socket."""
 
     def __init__(self, machine: Machine, settings: Settings, *, detach: bool = False) -> None:
-        command = machine.command(settings.command_line())
+        with contextlib.ExitStack() as held:
+            plugs = {}
+            for number, device in machine.connected.items():
+                kind, opened = device.plug()
+                held.callback(os.close, opened)
+                plugs[number] = kind, _raised(opened, held)
+            command = machine.command(settings.command_line(), plugs)
+            self._start(machine, command, [each for _, each in plugs.values()], detach)
+
+    def _start(self, machine: Machine, command: list[str], plugs: list[int], detach: bool) -> None:
         folder = Path(tempfile.mkdtemp(prefix="unibpf-"))
         self.socket = folder / "console"
         self._log = bytearray()
@@ -58,9 +71,7 @@ class Vm:
                 listener.bind(str(self.socket))
                 listener.listen()
                 (folder / IMAGE_LINK).symlink_to(machine.path)
-                # The script has its own use for the low numbers.
-                descriptor = fcntl.fcntl(listener, fcntl.F_DUPFD_CLOEXEC, 10)
-                held.callback(os.close, descriptor)
+                descriptor = _raised(listener.fileno(), held)
                 devices = [
                     *("-chardev", f"socket,id=debug,fd={descriptor},server=on,wait=off"),
                     *machine.device("serial", "max_ports=1"),
@@ -73,7 +84,7 @@ class Vm:
                         _WATCHED,
                         "unibpf",
                         folder,
-                        str(descriptor),
+                        " ".join(map(str, [descriptor, *plugs])),
                         *command,
                         *devices,
                     ],
@@ -81,7 +92,7 @@ class Vm:
                     stdout=subprocess.PIPE,
                     # A detached QEMU holds its own lifeline, which the script moves to 4.
                     stderr=lifeline if detach else subprocess.STDOUT,
-                    pass_fds=[descriptor],
+                    pass_fds=[descriptor, *plugs],
                     start_new_session=True,  # out of reach of the terminal's Ctrl-C
                 )
         except OSError as error:
@@ -111,6 +122,13 @@ class Vm:
     def disown(self) -> None:
         """Leaves a detached VM running when this process ends."""
         self._stop.detach()
+
+
+def _raised(descriptor: int, held: contextlib.ExitStack) -> int:
+    """A copy, since the script has its own use for the low numbers."""
+    copy = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 10)
+    held.callback(os.close, copy)
+    return copy
 
 
 def _follow(process: subprocess.Popen[bytes], log: bytearray) -> None:

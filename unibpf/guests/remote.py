@@ -16,7 +16,7 @@ from pexpect.socket_pexpect import SocketSpawn
 
 from unibpf import files
 from unibpf.errors import Error
-from unibpf.guests import machine, qemu
+from unibpf.guests import devices, machine, qemu
 from unibpf.guests.console import Console
 from unibpf.guests.guest import Guest
 from unibpf.guests.settings import Keywords, Settings
@@ -24,6 +24,7 @@ from unibpf.keywords import known_keywords
 from unibpf.toolchain.keys import KeyLike
 
 if TYPE_CHECKING:
+    from unibpf.guests.pipeline import Pipeline
     from unibpf.net.graph import Configuration
 
 TIMEOUT = 10
@@ -97,6 +98,25 @@ def wait_until_up(vm: qemu.Vm) -> None:
     _greet(vm, TIMEOUT, own=False).close()
 
 
+class _Booted(Guest):
+    """It knows its devices, so `$MAC0` and its kin match them."""
+
+    _devices: Mapping[int, devices.Device]
+
+    def load_pipeline(
+        self,
+        configuration: Configuration | files.PathLike,
+        parameters: Mapping[str, object] | None = None,
+    ) -> Pipeline:
+        from unibpf.net import bundle
+
+        given = bundle.read(configuration, parameters or {})
+        if isinstance(given, bytes):
+            return super().load_pipeline(configuration)
+        merged = devices.mac_parameters(self._devices, given.parameters)
+        return super().load_pipeline(given, None if merged == given.parameters else merged)
+
+
 class _Keywords(machine.Keywords, Keywords, total=False):
     pass
 
@@ -112,15 +132,26 @@ def boot(
     """Starts a unikernel in QEMU: the built-in one, or `image`.
 
     `pipeline` is a Click configuration, and `parameters` are the values of its `$names`. `options`
-    are the fields of `Machine` and of `Settings`. The VM stops when the guest is closed, or when
-    this process ends in any way.
+    are the fields of `Machine` and of `Settings`; with a pipeline, `devices` can also map its names
+    for them. The VM stops when the guest is closed, or when this process ends in any way.
     """
     given: dict[str, Any] = dict(known_keywords(options, machine.Machine, Settings))
     hardware = {name: given.pop(name) for name in machine.Keywords.__optional_keys__ & set(given)}
+    if pipeline is not None and hardware.get("devices"):
+        from unibpf.net import bundle
+
+        read = bundle.read(pipeline, parameters or {})
+        hardware["devices"] = devices.numbered(
+            hardware["devices"], bundle.notes_of(read)["devices"]
+        )
+        if not isinstance(read, bytes):
+            hardware["devices"] = devices.with_macs(hardware["devices"], read.parameters)
+            pipeline, parameters = read, None
     chosen, settings = machine.Machine(image, **hardware), Settings(**given)
     vm = qemu.Vm(chosen, settings)
     place = "in QEMU" + _HOW[machine.accelerator()]
-    guest = Guest(_greet(vm, timeout, own=True), place, settings.key, chosen.path)
+    guest = _Booted(_greet(vm, timeout, own=True), place, settings.key, chosen.path)
+    guest._devices = chosen.connected
     guest.socket, guest.pid, guest.ports = vm.socket, vm.pid, chosen.ports
     if pipeline is not None:
         with ExitStack() as on_failure:
