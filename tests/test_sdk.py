@@ -110,6 +110,7 @@ def splitter(sdk, tmp_path_factory):
     [
         ("", "", []),
         ("unibpf.key=1 a unibpf.key=2 unibpf.lab", "unibpf.key=1 unibpf.key=2 unibpf.lab", ["a"]),
+        ("pipeline.cards=-02 a", "", ["a"]),
         ("unibpf.lab -- a", "unibpf.lab", ["", "--", "a"]),
         ("net.ip=1 -- unibpf.lab", "", ["net.ip=1", "--", "unibpf.lab"]),
         ("'NAME=a unibpf.lab' unibpfx", "", ["NAME=a unibpf.lab", "unibpfx"]),

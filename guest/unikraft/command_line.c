@@ -7,6 +7,12 @@
 
 static char settings[4096];
 static struct ub_text text = {.start = settings, .size = sizeof(settings) - 1};
+static char cards[32];
+
+char command_line_card(size_t index)
+{
+    return index < sizeof(cards) && cards[index] ? cards[index] : '-';
+}
 
 const char *command_line_settings(void)
 {
@@ -23,11 +29,15 @@ static int take_settings(char *words[], int count)
     int left = 0;
     for (int i = 0; i < count; i++) {
         struct ub_span word = ub_string(words[i], SIZE_MAX);
-        bool ours = i > 0 && i < end && ub_take_prefix(&word, "unibpf.");
-        if (ours) {
+        bool ours = i > 0 && i < end;
+        if (ours && ub_take_prefix(&word, "unibpf."))
             ub_print(&text, "%s ", words[i]);
+        else if (ours && ub_take_prefix(&word, "pipeline.cards="))
+            ub_write(&UB_TEXT(cards), word.start, word.size);
+        else
+            ours = false;
+        if (ours)
             words[i][0] = '\0';
-        }
         /* uklibparam skips an empty word, and heeds "--" only if some word comes before it. */
         if (!ours || end < count)
             words[left++] = words[i];

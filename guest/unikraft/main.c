@@ -1,7 +1,9 @@
-/* Starts the runtime before the application, and serves its console from a thread. */
+/* Starts the runtime before the application, and serves its console and pipeline from a thread. */
 #include "port.h"
+#include "sleep.h"
 #include "start.h"
 #include "virtio_console.h"
+#include "virtio_net.h"
 
 #include <uk/assert.h>
 #include <uk/init.h>
@@ -14,12 +16,29 @@ void unibpf_port_console_write(void *console, const char *text, size_t size)
     virtio_console_write(text, size);
 }
 
-static __noreturn void serve(void *runtime)
+static struct unibpf *runtime;
+
+void unibpf_port_yield(void)
+{
+    if (runtime)
+        unibpf_poll(runtime);
+    uk_sched_yield();
+}
+
+static __noreturn void serve(void *unused)
 {
     for (;;) {
+        sleep_prepare();
+        uint64_t idle_ns = unibpf_poll(runtime);
         struct ub_span input = virtio_console_read();
-        unibpf_console_input(runtime, (const char *)input.start, input.size);
-        /* Scheduling is cooperative, and a client can keep the console from ever running dry. */
+        if (input.size) {
+            unibpf_console_input(runtime, (const char *)input.start, input.size);
+        } else if (idle_ns) {
+            if (virtio_net_watch())
+                sleep_for(idle_ns);
+            virtio_net_ignore();
+        }
+        /* Scheduling is cooperative, and a client or a device can keep this from ever sleeping. */
         uk_sched_yield();
     }
 }
@@ -32,14 +51,14 @@ static int start(struct uk_init_ctx *context)
 
     const char *settings = command_line_settings();
     const char *error = "the command line is too long";
-    struct unibpf *runtime = settings ? unibpf_start(settings, NULL, &error) : NULL;
+    runtime = settings ? unibpf_start(settings, NULL, &error) : NULL;
     if (!runtime)
         UK_CRASH("panic: %s\n", error);
 
     /* Without a console nothing can be loaded, and the application runs as it always did. */
     if (virtio_console_is_present() &&
-        !uk_sched_thread_create_fn1(uk_sched_current(), serve, runtime, CONSOLE_STACK_SIZE, 0,
-                                    false, false, "unibpf", NULL, NULL))
+        !uk_sched_thread_create_fn1(uk_sched_current(), serve, NULL, CONSOLE_STACK_SIZE, 0, false,
+                                    false, "unibpf", NULL, NULL))
         UK_CRASH("panic: there is not enough memory for the console's thread\n");
     return 0;
 }

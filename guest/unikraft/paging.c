@@ -22,15 +22,22 @@ static __vaddr_t first_address(struct uk_vas *space, void *data, unsigned long f
 
 /* One table at a time: across a missing table, ukplat_page_unmap loses its place and skips pages.
  */
-static int unmap(struct uk_vma *range, __vaddr_t start, __sz size)
+void unibpf_port_decommit(void *first, size_t size)
 {
-    for (__vaddr_t end = start + size, next = 0; start < end; start = next) {
+    struct uk_pagetable *table = ukplat_pt_get_active();
+    for (__vaddr_t start = (__vaddr_t)first, end = start + size, next = 0; start < end;
+         start = next) {
         unsigned level = PAGE_LEVEL;
-        ukplat_pt_walk(range->vas->pt, start, &level, NULL, NULL);
+        ukplat_pt_walk(table, start, &level, NULL, NULL);
         next = ub_min(end, ub_round_up(start + 1, PAGE_Lx_SIZE(MAX(level, PAGE_LEVEL + 1U))));
         if (level == PAGE_LEVEL)
-            ukplat_page_unmap(range->vas->pt, start, (next - start) / UNIBPF_PAGE, 0);
+            ukplat_page_unmap(table, start, (next - start) / UNIBPF_PAGE, 0);
     }
+}
+
+static int unmap(struct uk_vma *range, __vaddr_t start, __sz size)
+{
+    unibpf_port_decommit((void *)start, size);
     return 0;
 }
 

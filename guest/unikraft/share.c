@@ -30,8 +30,11 @@ static struct uk_9pfid *attach(void)
 }
 
 /* Returns a new reference, or an error. */
-static struct uk_9pfid *walk(struct uk_9pfid *root, const char *path)
+static struct uk_9pfid *walk(const char *path)
 {
+    static struct uk_9pfid *root;
+    if (!root && !(root = attach()))
+        return ERR2PTR(-ENODEV);
     struct uk_9pfid *at = uk_9p_walk(device, root, NULL);
     while (*path && !PTRISERR(at)) {
         char name[256] = {0};
@@ -73,10 +76,7 @@ static bool read_folder(struct uk_9pfid *folder, void (*visit)(void *, const cha
 
 bool unibpf_port_list(const char *path, void (*visit)(void *, const char *, size_t), void *cookie)
 {
-    static struct uk_9pfid *root;
-    if (!root && !(root = attach()))
-        return false;
-    struct uk_9pfid *folder = walk(root, path);
+    struct uk_9pfid *folder = walk(path);
     if (PTRISERR(folder))
         return false;
     bool listed = folder->qid.type & UK_9P_QTDIR && !uk_9p_lopen(device, folder, 0) &&
@@ -85,7 +85,34 @@ bool unibpf_port_list(const char *path, void (*visit)(void *, const char *, size
     return listed;
 }
 
+static int64_t read_bytes(struct uk_9pfid *file, uint64_t offset, char *to, size_t size)
+{
+    enum { PIECE = 32 << 10 }; /* each page of it takes a descriptor */
+    size_t done = 0;
+    for (int64_t got = 1; got && done < size; done += got) {
+        got = uk_9p_read(device, file, offset + done, MIN(size - done, (size_t)PIECE), to + done);
+        if (got < 0)
+            return -1;
+    }
+    return done;
+}
+
+int64_t unibpf_port_read_file(const char *path, uint64_t offset, void *to, size_t size)
+{
+    struct uk_9pfid *file = walk(path);
+    if (PTRISERR(file))
+        return -1;
+    int64_t done = uk_9p_lopen(device, file, 0) ? -1 : read_bytes(file, offset, to, size);
+    uk_9pfid_put(file);
+    return done;
+}
+
 #else
+
+int64_t unibpf_port_read_file(const char *path, uint64_t offset, void *to, size_t size)
+{
+    return -1;
+}
 
 bool unibpf_port_list(const char *path, void (*visit)(void *, const char *, size_t), void *cookie)
 {

@@ -32,8 +32,3 @@ uint64_t unibpf_port_thread_id(void)
         *own = ++last_id;
     return *own;
 }
-
-void unibpf_port_yield(void)
-{
-    uk_sched_yield();
-}

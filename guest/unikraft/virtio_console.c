@@ -2,16 +2,15 @@
 
 #include <errno.h>
 #include <uk/errptr.h>
-#include <uk/isr/wait.h>
 #include <virtio/virtio_bus.h>
 #include <virtio/virtio_ids.h>
 
 #include "memory.h"
+#include "sleep.h"
 
 enum { RECEIVE, TRANSMIT, QUEUES };
 
 static struct virtqueue *queues[QUEUES];
-static DEFINE_WAIT_QUEUE(reader);
 /* The image is contiguous in physical memory, so each of these needs one descriptor. */
 static uint8_t input[16][4096]; /* QEMU reads no more than that at a time */
 static char output[32 << 10];
@@ -37,7 +36,7 @@ struct ub_span virtio_console_read(void)
     uint32_t size = 0;
     if (lent)
         offer(RECEIVE, lent, sizeof(input[0]));
-    uk_waitq_wait_event(&reader, virtqueue_hasdata(queues[RECEIVE]));
+    lent = NULL;
     virtqueue_buffer_dequeue(queues[RECEIVE], &lent, &size);
     return (struct ub_span){lent, ub_min(size, sizeof(input[0]))};
 }
@@ -56,12 +55,6 @@ void virtio_console_write(const char *text, size_t size)
     }
 }
 
-static int on_input(struct virtqueue *queue, void *data)
-{
-    uk_waitq_wake_up_isr(&reader);
-    return 1;
-}
-
 static int add_device(struct virtio_dev *device)
 {
     uint16_t sizes[QUEUES];
@@ -73,7 +66,7 @@ static int add_device(struct virtio_dev *device)
         return -ENODEV;
     for (int i = 0; i < QUEUES; i++) {
         struct virtqueue *queue = virtio_vqueue_setup(
-            device, i, sizes[i], i == RECEIVE ? on_input : NULL, uk_alloc_get_default());
+            device, i, sizes[i], i == RECEIVE ? sleep_interrupt : NULL, uk_alloc_get_default());
         if (PTRISERR(queue))
             return PTR2ERR(queue);
         queues[i] = queue;

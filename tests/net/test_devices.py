@@ -3,7 +3,6 @@
 import os
 import signal
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -17,12 +16,6 @@ from unibpf import Cable, Configuration, Device, HostCable
 ECHO = Configuration("from :: FromDevice -> to :: ToDevice")
 THROUGH = Configuration("from :: FromDevice(0) -> to :: ToDevice(1)")
 MAC = "02:00:00:00:00:07"
-
-
-@pytest.fixture
-def held():
-    with ExitStack() as stack:
-        yield stack.enter_context
 
 
 @pytest.fixture
@@ -91,11 +84,10 @@ def test_jumbo_frames_and_runts_are_dropped_and_counted(cable, held):
     for frame in good:
         cable.send([bytes(1601), bytes(9000), frame, bytes(65535), bytes(13)])
     assert cable.receive(len(good)) == good
-    if not support.MACHINE.get("image"):  # Unikraft's driver never sees a jumbo frame
-        expected = {"too long": 300, "too short": 100}
-        eventually(lambda: guest.pipeline["from"].counters.drops == expected)
-        cable.send([b"\1" * 1600])
-        assert cable.receive(1) == [b"\1" * 1600]
+    expected = {"too long": 300, "too short": 100}
+    eventually(lambda: guest.pipeline["from"].counters.drops == expected)
+    cable.send([b"\1" * 1600])
+    assert cable.receive(1) == [b"\1" * 1600]
 
 
 def test_a_device_that_has_stopped_does_not_stop_the_others(cable, held):

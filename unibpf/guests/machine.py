@@ -27,8 +27,6 @@ _MICROVM = "microvm,pic=off,pit=off,rtc=on"
 _MODERN = ["-global", "virtio-mmio.force-legacy=false"]
 # A microvm has 8 slots for devices. It has 24 with ACPI, and then does not name them to the guest.
 _SLOTS, _MORE_SLOTS, _FIRST_SLOT, _SLOT_SIZE = 8, 24, 0xFEB00000, 512
-# The runtime does no offloads, and Unikraft's driver would agree to this one.
-_NO_OFFLOADS = "guest_csum=off"
 
 
 @cache
@@ -175,7 +173,7 @@ class Machine:
         (kind, descriptor), mac = plug, self.connected[number].mac or default_mac(number)
         return [
             *("-netdev", f"{kind},id=device{number},fd={descriptor}"),
-            *self.device("net", f"netdev=device{number},mac={mac},{_NO_OFFLOADS}"),
+            *self.device("net", f"netdev=device{number},mac={mac}"),
         ]
 
     def _board(self, settings: str, slots: int) -> tuple[list[str], str]:
