@@ -26,6 +26,7 @@ _HOMES = {
     "net.graph": ("Configuration",),
     "net.control": ("reconfigure",),
     "net.pcap": ("Packet",),
+    "net.topology": ("Topology",),
     "offline": ("sign", "verify"),
     "toolchain.bundle": ("Bundle", "Claims"),
     "toolchain.ctype": ("Struct",),
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from unibpf.net.control import reconfigure as reconfigure
     from unibpf.net.graph import Configuration as Configuration
     from unibpf.net.pcap import Packet as Packet
+    from unibpf.net.topology import Topology as Topology
     from unibpf.offline import sign as sign
     from unibpf.offline import verify as verify
     from unibpf.toolchain.bundle import Bundle as Bundle
