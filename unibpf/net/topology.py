@@ -141,7 +141,8 @@ class Namespace:
         anywhere = "::/0" if ":" in (via or "") else "0.0.0.0/0"
         network = _address(anywhere if to == "default" else to).network
         fields = {"gateway": str(_address(via).ip)} if via else {"scope": "link"}
-        self._netlink(aim, "route", "add", device and {"oif": device.name}, dst=network, **fields)
+        links = {"oif": device.name} if device else {}
+        self._netlink(aim, "route", "add", links, dst=network, **fields)
 
     def set(self, name: str, value: object) -> None:
         """Writes a file under /proc/sys/net, such as ipv4/ip_default_ttl."""
