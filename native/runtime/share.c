@@ -20,6 +20,8 @@ static bool climbs(const char *path)
 bool ub_share_path(struct ub_span path, char inside[UB_MAX_PATH], struct ub_text *error)
 {
     bool fits = path.size < UB_MAX_PATH;
+    if (path.size && ub_string((const char *)path.start, path.size).size < path.size)
+        return ub_fail(error, "a path cannot hold a zero byte");
     if (ub_is(path, UB_MOUNT_POINT))
         path.size = 0;
     ub_take_prefix(&path, UB_MOUNT_POINT "/");

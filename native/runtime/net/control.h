@@ -1,4 +1,4 @@
-/* The messages of the element Control. docs/pipelines.md describes the exchange. */
+/* The messages of the element Control. docs/replace.md describes the exchange. */
 #pragma once
 
 #include "bundle.h"
@@ -15,6 +15,7 @@ struct ub_control_request {
     uint8_t key[UB_KEY_SIZE];
 };
 
+/* The last also answers a request whose ticket is no longer good. */
 enum ub_control_status { UB_CONTROL_DONE, UB_CONTROL_FAILED, UB_CONTROL_TICKET };
 
 /* Followed by text. */

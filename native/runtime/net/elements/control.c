@@ -31,7 +31,7 @@ struct control {
     uint64_t replaced;
     struct message pending;
     /* The last signed request, whose sender may ask again if the reply was lost. */
-    uint8_t signature[UB_SIGNATURE_SIZE];
+    struct message served;
     enum ub_control_status status;
     char outcome[LONGEST_TEXT];
     size_t outcome_size;
@@ -99,6 +99,13 @@ static void refuse(struct ub_element *element, const struct message *message, co
     reply(element, message, UB_CONTROL_FAILED, reason, ub_string(reason, SIZE_MAX).size);
 }
 
+/* This is no refusal, because the ticket may have gone to an earlier copy of this very request. */
+static void renew(struct ub_element *element, const struct message *message)
+{
+    ub_drop(element, NULL, "the ticket has been used");
+    reply(element, message, UB_CONTROL_TICKET, "", 0);
+}
+
 static void new_ticket(struct control *self)
 {
     self->ticket[0] = unibpf_port_random();
@@ -120,7 +127,7 @@ static void serve_signed(struct ub_element *element)
     self->status =
         replace(element, request->element, path, &outcome) ? UB_CONTROL_DONE : UB_CONTROL_FAILED;
     self->outcome_size = outcome.used;
-    memcpy(self->signature, path.start + path.size, sizeof(self->signature));
+    self->served = *message;
     new_ticket(self);
     reply(element, message, self->status, self->outcome, self->outcome_size);
 }
@@ -200,17 +207,17 @@ static void take_signed(struct ub_element *element, const struct message *messag
 {
     const struct control *self = element->state;
     const struct ub_control_request *request = (const void *)message->bytes;
-    const uint8_t *signature = message->bytes + message->size - UB_SIGNATURE_SIZE;
     if (message->size == sizeof(*request))
         reply(element, message, UB_CONTROL_TICKET, "", 0);
     else if (message->size <= sizeof(*request) + UB_SIGNATURE_SIZE)
         ub_drop(element, NULL, "malformed");
-    else if (memcmp(signature, self->signature, UB_SIGNATURE_SIZE) == 0)
+    else if (message->size == self->served.size &&
+             memcmp(message->bytes, self->served.bytes, message->size) == 0)
         reply(element, message, self->status, self->outcome, self->outcome_size);
     else if (!ub_admit_key(element->pipeline->runtime, request->key, &(struct ub_text){0}))
         refuse(element, message, "the guest does not trust this key");
     else if (memcmp(request->ticket, self->ticket, sizeof(self->ticket)) != 0)
-        refuse(element, message, "the ticket has been used");
+        renew(element, message);
     else
         postpone(element, message, serve_signed);
 }
@@ -237,7 +244,6 @@ static bool start(struct ub_element *element, struct ub_text *error)
 {
     struct control *self = element->state;
     self->unauthenticated = ub_number(element, "UNAUTHENTICATED");
-    self->status = UB_CONTROL_FAILED;
     new_ticket(self);
     return true;
 }
