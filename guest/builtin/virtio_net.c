@@ -42,8 +42,8 @@ struct virtio_net *virtio_net_open(const char *command_line, size_t index)
     for (size_t i = 0; i < UB_COUNT(card->lanes); i++) {
         struct lane *lane = &card->lanes[i];
         virtio_add_queue(device, &lane->queue, i, VIRTQ_LARGE);
-        for (; lane->free_count < VIRTQ_LARGE; lane->free_count++)
-            lane->free[lane->free_count] = lane->free_count;
+        for (int descriptor = 0; descriptor < VIRTQ_LARGE; descriptor++)
+            lane->free[lane->free_count++] = descriptor;
     }
     virtio_start(device);
     card->next = cards;
