@@ -132,7 +132,7 @@ class _Inbox:
     """Reads all the time, so that a VM never waits for a process that is busy sending to it."""
 
     def __init__(self, end: socket.socket) -> None:
-        self._socket, self._bytes = end, bytearray()
+        self._socket, self._bytes, self._owner = end, bytearray(), os.getpid()
         self.changed, self.ended = threading.Condition(), False
         threading.Thread(target=self._fill, daemon=True).start()
 
@@ -169,8 +169,9 @@ class _Inbox:
             self.changed.notify_all()
 
     def close(self) -> None:
-        self._end()
-        self._socket.shutdown(socket.SHUT_RDWR)
+        if os.getpid() == self._owner:  # a forked child must not cut its parent's cable
+            self._end()
+            self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
 
 
