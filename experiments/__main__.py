@@ -6,7 +6,17 @@ from pathlib import Path
 
 from experiments.harness import machine
 
-NAMES = ("engines", "startup", "verification", "loading", "maps", "probes", "tracing")
+NAMES = (
+    "engines",
+    "startup",
+    "verification",
+    "loading",
+    "maps",
+    "probes",
+    "tracing",
+    "pipelines",
+    "live",
+)
 
 parser = argparse.ArgumentParser(prog="python -m experiments", description="Runs the benchmarks.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(NAMES)}")

@@ -85,19 +85,19 @@ def _frame(random: Random, rule: _Rule) -> bytes:
     ports = random.choice(rule.source_ports), random.choice(rule.destination_ports)
     protocol, payload = _PROTOCOLS[rule.protocol], random.randbytes(random.choice((18, 64, 200)))
     if rule.protocol == "icmp":
-        body = _with_checksum(struct.pack("!BBHI", 8, 0, 0, random.getrandbits(32)) + payload, 2)
+        body = with_checksum(struct.pack("!BBHI", 8, 0, 0, random.getrandbits(32)) + payload, 2)
     else:
         tcp = struct.pack("!HHIIBBHI", *ports, random.getrandbits(32), 1, 0x50, 0x10, 8192, 0)
         udp = struct.pack("!HHHH", *ports, 8 + len(payload), 0)
         header, at = (tcp, 16) if rule.protocol == "tcp" else (udp, 6)
         pseudo = addresses + struct.pack("!HH", protocol, len(header + payload))
-        body = _with_checksum(header + payload, at, pseudo)
+        body = with_checksum(header + payload, at, pseudo)
     ip = struct.pack(
         "!BBHHHBBH", 0x45, 0, 20 + len(body), random.getrandbits(16), 0, 64, protocol, 0
     )
-    return _ETHERNET + _with_checksum(ip + addresses, 10) + body
+    return _ETHERNET + with_checksum(ip + addresses, 10) + body
 
 
-def _with_checksum(data: bytes, at: int, pseudo_header: bytes = b"") -> bytes:
+def with_checksum(data: bytes, at: int, pseudo_header: bytes = b"") -> bytes:
     checksum = -int.from_bytes(pseudo_header + data) % 0xFFFF
     return data[:at] + checksum.to_bytes(2) + data[at + 2 :]

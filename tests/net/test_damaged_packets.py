@@ -44,7 +44,7 @@ ABSORBING = {"ARPQuerier", "IPReassembler"}
 @cache
 def damaged():
     chance = random.Random(1)
-    packets = [udp(), udp(1400), ip() / TCP(), ip() / ICMP(), ip() / ICMP(type=3, code=3) / udp()]
+    packets = [udp(), udp(2000), ip() / TCP(), ip() / ICMP(), ip() / ICMP(type=3, code=3) / udp()]
     packets += [udp(99, options=IPOption(bytes.fromhex(each))) for each in OPTIONS]
     packets += [*fragment(udp(100), 40), Dot1Q() / udp()]
     sound = raw(*map(frame, packets), *(arp(op, "10.0.1.2", "10.0.0.1") for op in (1, 2)))

@@ -37,7 +37,7 @@ def pcapng(packets):
 
 def read(path):
     with RawPcapReader(str(path)) as reader:
-        return [(data, facts.sec, facts.usec, facts.wirelen) for data, facts in reader]
+        return [(data, facts.sec, facts.usec // 1000, facts.wirelen) for data, facts in reader]
 
 
 @pytest.fixture

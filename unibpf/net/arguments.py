@@ -80,11 +80,15 @@ class Arguments:
             problem = f"{what} must be {need}, not {argument.text[:80] or 'empty'}{semicolon}{hint}"
             raise argument.place.error(f"{self.node.kind}: {problem}") from None
 
-    def element(self, name: str) -> Node:
-        """A reader for the name of another element, which is looked for from the inside out."""
+    def scoped(self, name: str) -> list[str]:
+        """What a name may stand for in this element's compound, from the inside out."""
         scopes = self.node.name.split("/")[:-1]
-        for depth in range(len(scopes), -1, -1):
-            if found := self.context.nodes.get("/".join([*scopes[:depth], name])):
+        return ["/".join([*scopes[:depth], name]) for depth in range(len(scopes), -1, -1)]
+
+    def element(self, name: str) -> Node:
+        """A reader for the name of another element."""
+        for each in self.scoped(name):
+            if found := self.context.nodes.get(each):
                 return found
         raise ValueError(f"the name of an element{nearest(name, self.context.nodes)}")
 

@@ -81,6 +81,8 @@ static void unpack(struct ub_element *source, size_t longest, struct ub_span *re
             ub_drop(source, NULL, fits ? UB_NO_BUFFER : "too long");
         }
         *records = (struct ub_span){records->start + size, records->size - size};
+        if (record.size > UB_MAX_FRAME) /* the other large buffers are for what it turns into */
+            return;
     }
 }
 

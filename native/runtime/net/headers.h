@@ -96,12 +96,6 @@ static inline uint16_t ub_checksum(uint64_t sum)
 
 /* ---- Buffers ---- */
 
-/* Whether it lies in one of the few buffers for packets that are longer than a frame. */
-static inline bool ub_is_large(const struct ub_packet *packet)
-{
-    return packet->ceiling - packet->floor > UNIBPF_PAGE;
-}
-
 /* Moves `data` back and returns it, for the caller to fill. NULL if there is no room. */
 static inline void *ub_push(struct ub_packet *packet, size_t size)
 {
@@ -218,4 +212,10 @@ static inline uint8_t *ub_next_option(struct ub_options *options)
 static inline bool ub_is_source_route(const uint8_t *option)
 {
     return option[0] == UB_LOOSE_ROUTE || option[0] == UB_STRICT_ROUTE;
+}
+
+static inline bool ub_is_icmp_error(uint8_t type)
+{
+    return type == UB_UNREACHABLE || type == UB_SOURCE_QUENCH || type == UB_REDIRECT ||
+           type == UB_TIME_EXCEEDED || type == UB_PARAMETER_PROBLEM;
 }

@@ -47,7 +47,7 @@ struct ub_packet *ub_packet_new(struct ub_pool *pool, size_t size)
 
 void ub_packet_free(struct ub_pool *pool, struct ub_packet *packet)
 {
-    struct ub_packet **list = &pool->free[packet->ceiling - packet->floor > ORDINARY];
+    struct ub_packet **list = &pool->free[ub_is_large(packet)];
     packet->next = *list;
     *list = packet;
 }

@@ -76,6 +76,12 @@ static inline bool ub_has(const struct ub_packet *packet, const uint8_t *at, siz
     return at && packet->end - at >= (ptrdiff_t)size;
 }
 
+/* Whether it lies in one of the few buffers for packets that are longer than a frame. */
+static inline bool ub_is_large(const struct ub_packet *packet)
+{
+    return packet->ceiling - packet->floor > UNIBPF_PAGE;
+}
+
 static inline void ub_packet_strip(struct ub_packet *packet, size_t size)
 {
     packet->data += ub_min(size, ub_length(packet));

@@ -41,7 +41,7 @@ def _to_dump(arguments: Arguments) -> None:
     notes["writes"] = arguments.positional("FILENAME", values.name)
     notes["snaplen"] = arguments.positional("SNAPLEN", number(), 2000)
     notes["link"] = arguments.positional("ENCAP", choice({"ETHER": 1, "IP": 12}), 1)
-    notes["nano"] = arguments.keyword("NANO", boolean, False)
+    notes["nano"] = arguments.keyword("NANO", boolean, True)
 
 
 @element("InfiniteSource", ports="0/1")

@@ -12,7 +12,6 @@ from unibpf.keywords import nearest
 from unibpf.net import text
 from unibpf.net.arguments import Arguments
 from unibpf.net.classes import element
-from unibpf.net.node import Node
 from unibpf.net.values import Addresses, boolean, nanoseconds, number
 
 _SECOND = 10**9
@@ -92,17 +91,11 @@ def _named_patterns(arguments: Arguments) -> dict[str, Callable[[], _Pattern]]:
     return table
 
 
-def _scoped(node: Node, name: str) -> list[str]:
-    """What a name may stand for in this element's compound, from the inside out."""
-    scopes = node.name.split("/")[:-1]
-    return ["/".join([*scopes[:depth], name]) for depth in range(len(scopes), -1, -1)]
-
-
 def _find_pattern(arguments: Arguments, words: list[str]) -> _Pattern:
     if len(words) != 1:
         return _pattern(arguments.addresses, words)
     patterns = _named_patterns(arguments)
-    for name in _scoped(arguments.node, words[0]):
+    for name in arguments.scoped(words[0]):
         if name in patterns:
             return patterns[name]()
     raise ValueError(f"a rule with a pattern that has been defined{nearest(words[0], patterns)}")
@@ -115,7 +108,7 @@ def _patterns(arguments: Arguments) -> None:
 
     patterns = _named_patterns(arguments)
     for argument in filter(lambda each: each.text, arguments.rest()):
-        name = _scoped(arguments.node, text.words(argument.text)[0])[0]
+        name = arguments.scoped(text.words(argument.text)[0])[0]
         if name in patterns:
             raise argument.place.error(f"there is already a pattern {name}")
         patterns[name] = cache(partial(arguments.read, argument, read, "each entry"))

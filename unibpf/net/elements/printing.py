@@ -24,7 +24,7 @@ def _label(arguments: Arguments) -> None:
         raise arguments.error("a label has at most 256 bytes")
 
 
-@element("Print")
+@element("Print", "Print2")
 def _print(arguments: Arguments) -> None:
     _label(arguments)
     arguments.positional("MAXLENGTH", _length, 24)

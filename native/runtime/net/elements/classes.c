@@ -15,6 +15,7 @@
     DO(icmp)                                                                                       \
     DO(ip_header)                                                                                  \
     DO(ip_print)                                                                                   \
+    DO(nat)                                                                                        \
     DO(next_hop)                                                                                   \
     DO(plumbing)                                                                                   \
     DO(print)                                                                                      \

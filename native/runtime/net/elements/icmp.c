@@ -34,12 +34,6 @@ static bool start(struct ub_element *element, struct ub_text *error)
     return true;
 }
 
-static bool is_error(uint8_t type)
-{
-    return type == UB_UNREACHABLE || type == UB_SOURCE_QUENCH || type == UB_REDIRECT ||
-           type == UB_TIME_EXCEEDED || type == UB_PARAMETER_PROBLEM;
-}
-
 static bool is_one_host(const struct reporter *self, uint32_t address)
 {
     return address != UINT32_MAX && !ub_is_multicast(address) &&
@@ -54,7 +48,7 @@ static const char *exemption(const struct reporter *self, const struct ub_packet
     uint8_t network = ip->source;
     if (ub_fragment_offset(ip))
         return "a later fragment";
-    if (ip->protocol == UB_ICMP && (!icmp || is_error(icmp->type)))
+    if (ip->protocol == UB_ICMP && (!icmp || ub_is_icmp_error(icmp->type)))
         return "an ICMP error";
     if (packet->flags & UB_BROADCAST || !is_one_host(self, ip->destination))
         return "broadcast";

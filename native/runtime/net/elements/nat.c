@@ -396,12 +396,6 @@ static bool start_errors(struct ub_element *element, struct ub_text *error)
     return true;
 }
 
-static bool is_error(uint8_t type)
-{
-    return type == UB_UNREACHABLE || type == UB_SOURCE_QUENCH || type == UB_REDIRECT ||
-           type == UB_TIME_EXCEEDED || type == UB_PARAMETER_PROBLEM;
-}
-
 /* Undoes the rewriting of the quoted packet, and sends the error on to where that came from. */
 static void rewrite_quote(struct ub_packet *packet, struct headers outer, struct headers quote,
                           union ub_flow_id to, bool annotates)
@@ -426,7 +420,7 @@ UB_SWITCH(rewrite_error, element, packet)
     const struct ub_icmp *icmp = outer.transport;
     if (outer.size < sizeof(*icmp) || outer.ip->protocol != UB_ICMP)
         return ub_drop(element, packet, "no ICMP header");
-    if (!is_error(icmp->type))
+    if (!ub_is_icmp_error(icmp->type))
         return ub_reject(element, packet, self->reject_output, "not an ICMP error");
     struct headers quote = headers_at(packet, (uint8_t *)outer.transport + sizeof(*icmp));
     union ub_flow_id id;

@@ -1,0 +1,70 @@
+"""Varied packets for the example router and gateway."""
+
+from __future__ import annotations
+
+import struct
+from ipaddress import IPv4Address
+from random import Random
+
+from experiments.rules import with_checksum
+from unibpf.net.graph import default_mac
+
+FLOWS = 4000
+_PEER = bytes.fromhex("020000000001")
+
+
+def _mac(device: int) -> bytes:
+    return bytes.fromhex(default_mac(device).replace(":", ""))
+
+
+def _ip(text: str) -> bytes:
+    return IPv4Address(text).packed
+
+
+def _frame(
+    device: int, protocol: int, addresses: bytes, ports: tuple[int, int], size: int
+) -> bytes:
+    tcp = struct.pack("!HHIIBBHI", *ports, 1, 1, 0x50, 0x10, 8192, 0)
+    body = (tcp if protocol == 6 else struct.pack("!HHHH", *ports, 8 + size, 0)) + bytes(size)
+    pseudo = addresses + struct.pack("!HH", protocol, len(body))
+    ip = struct.pack("!BBHHHBBH", 0x45, 0, 20 + len(body), 1, 0, 64, protocol, 0) + addresses
+    body = with_checksum(body, 16 if protocol == 6 else 6, pseudo)
+    return _mac(device) + _PEER + b"\x08\0" + with_checksum(ip, 10) + body
+
+
+def _arp_reply(device: int, sender: str, target: str) -> bytes:
+    arp = (
+        bytes.fromhex("0806 0001 0800 0604 0002") + _PEER + _ip(sender) + _mac(device) + _ip(target)
+    )
+    return _mac(device) + _PEER + arp
+
+
+def _shape(random: Random) -> tuple[int, int]:
+    """A protocol, and the size of a payload."""
+    return random.choice((6, 6, 17)), random.choice((18, 18, 100, 500))
+
+
+def routed(count: int) -> list[bytes]:
+    """Between any two of 200 hosts on different ports, which first answer ARP."""
+    random, hosts = Random(1), [(n, f"10.0.{n}.{host}") for n in range(4) for host in range(2, 52)]
+    flows: list[bytes] = []
+    while len(flows) < FLOWS:
+        (device, source), (other, destination) = random.sample(hosts, 2)
+        protocol, size = _shape(random)
+        if device != other:
+            flows.append(_frame(device, protocol, _ip(source) + _ip(destination), (1024, 80), size))
+    replies = [_arp_reply(device, host, f"10.0.{device}.1") for device, host in hosts]
+    return replies + random.choices(flows, k=count - len(replies))
+
+
+def translated(count: int) -> list[bytes]:
+    """Both directions of flows from 200 hosts inside. Each keeps its port, so replies are known."""
+    random, hosts = Random(2), [f"10.0.0.{host}" for host in range(2, 202)]
+    flows: list[bytes] = []
+    for port in random.sample(range(1024, 65536), FLOWS):
+        (protocol, size), server = _shape(random), random.randrange(11 << 24, 100 << 24).to_bytes(4)
+        flows.append(_frame(0, protocol, _ip(random.choice(hosts)) + server, (port, 443), size))
+        flows.append(_frame(1, protocol, server + _ip("192.0.2.1"), (443, port), size))
+    start = [_arp_reply(0, host, "10.0.0.1") for host in hosts]
+    start += [_arp_reply(1, "192.0.2.254", "192.0.2.1"), *flows]
+    return start + random.choices(flows, k=count - len(start))
