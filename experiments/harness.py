@@ -22,6 +22,10 @@ def machine() -> str:
     return f"{model[0]}, {len(model)} cores; VMs under {accelerator()}"
 
 
+def resident_mb(pid: int | str | None) -> float:
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024e-6
+
+
 def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int) -> Samples:
     """Each round runs every contender, so that drift hits them alike. One more round warms up."""
     samples: Samples = {name: [] for name in contenders}

@@ -23,7 +23,7 @@ PEER = "Click"
 _READING, _COPYING = "trace -> sent", r"trace -> StoreData(0, \<00>) -> sent"
 
 
-def _on_a_trace(name: str, *ports: str) -> str:
+def on_a_trace(name: str, *ports: str) -> str:
     """An example, with one trace in place of its devices. A frame's address says whose it is."""
     text = (PROGRAMS / "net" / name).read_text()
     text = re.sub(r"ToDevice\(\$device\)", "sent :: Counter -> Discard", text)
@@ -39,11 +39,11 @@ def _filter(count: int) -> str:
 
 
 def _cases() -> Mapping[str, tuple[str, Callable[[], list[bytes]], str]]:
-    router = _on_a_trace("router.click", "port0", "port1", "port2", "port3")
+    router = on_a_trace("router.click", "port0", "port1", "port2", "port3")
     cases = {
         "IP router": (router, partial(traffic.routed, PACKETS), _COPYING),
         "NAT gateway": (
-            _on_a_trace("gateway.click", "inside", "outside"),
+            on_a_trace("gateway.click", "inside", "outside"),
             partial(traffic.translated, PACKETS),
             _COPYING,
         ),

@@ -8,14 +8,10 @@ from time import perf_counter
 
 import unibpf
 from experiments import peers
-from experiments.harness import Samples, interleave, ratios, spread, table
+from experiments.harness import Samples, interleave, ratios, resident_mb, spread, table
 from unibpf.guests.machine import Machine
 
 ROUNDS = 31
-
-
-def _resident_mb(pid: int | None) -> float:
-    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024e-6
 
 
 def measure() -> dict[str, Samples]:
@@ -28,7 +24,7 @@ def measure() -> dict[str, Samples]:
             if not (vm.stdout and vm.stdout.read(1)):
                 raise SystemExit("the empty guest did not boot")
             seconds = perf_counter() - start
-            memory["empty"].append(_resident_mb(vm.pid))
+            memory["empty"].append(resident_mb(vm.pid))
             vm.kill()
         return seconds
 
@@ -36,7 +32,7 @@ def measure() -> dict[str, Samples]:
         start = perf_counter()
         with unibpf.boot() as guest:  # which returns once the guest has answered `hello`
             seconds = perf_counter() - start
-            memory["built-in"].append(_resident_mb(guest.pid))
+            memory["built-in"].append(resident_mb(guest.pid))
         return seconds
 
     return {"seconds": interleave({"empty": empty, "built-in": built_in}, ROUNDS), "MB": memory}

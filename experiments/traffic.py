@@ -32,6 +32,9 @@ def _frame(
     return _mac(device) + _PEER + b"\x08\0" + with_checksum(ip, 10) + body
 
 
+_NUMBERED = _frame(0, 17, _ip("10.0.0.2") + _ip("10.0.1.2"), (1024, 80), 18)[:-4]
+
+
 def _arp_reply(device: int, sender: str, target: str) -> bytes:
     arp = (
         bytes.fromhex("0806 0001 0800 0604 0002") + _PEER + _ip(sender) + _mac(device) + _ip(target)
@@ -42,6 +45,11 @@ def _arp_reply(device: int, sender: str, target: str) -> bytes:
 def _shape(random: Random) -> tuple[int, int]:
     """A protocol, and the size of a payload."""
     return random.choice((6, 6, 17)), random.choice((18, 18, 100, 500))
+
+
+def numbered(number: int) -> bytes:
+    """A short UDP frame that differs from the others of its kind."""
+    return _NUMBERED + number.to_bytes(4)
 
 
 def routed(count: int) -> list[bytes]:

@@ -130,6 +130,18 @@ def test_the_largest_data_goes_there_and_back(guest):
     assert guest.load(HASH).run(data).data == data
 
 
+@pytest.mark.parametrize("place", [0, 7, 9])
+def test_only_hex_digits_are_read_as_hex(here, place):
+    ext = here.load(HASH)
+    for character in set(map(chr, range(33, 127))) - {"@"}:
+        word = "0" * place + character + "0" * (9 - place)
+        if character in "0123456789abcdefABCDEF":
+            assert here.command(f"ext-run {ext.id} 1 0 {word}").split()[-1] == word.lower()
+        else:
+            with pytest.raises(unibpf.Error, match="usage"):
+                here.command(f"ext-run {ext.id} 1 0 {word}")
+
+
 def test_the_limit_of_extensions(vm):
     bundle = unibpf.sign(HASH)
     loaded = [vm.load(bundle) for _ in range(512)]

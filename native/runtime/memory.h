@@ -14,6 +14,16 @@ int memcmp(const void *left, const void *right, size_t size);
 
 #define UB_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/* For working on eight bytes at once, since the runtime has no vector registers. */
+#define UB_EACH_BYTE(byte) ((byte) * (uint64_t)0x0101010101010101)
+
+static inline uint64_t ub_eight_bytes(const void *start)
+{
+    uint64_t bytes = 0;
+    memcpy(&bytes, start, sizeof(bytes));
+    return bytes;
+}
+
 static inline uint64_t ub_round_up(uint64_t size, uint64_t power_of_two)
 {
     return (size + power_of_two - 1) & ~(power_of_two - 1);

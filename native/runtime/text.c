@@ -9,9 +9,18 @@ void ub_write(struct ub_text *text, const void *bytes, size_t size)
     text->used += size;
 }
 
-static char hex_digit(uint8_t value)
+/* Eight values below 16, as their digits. */
+static uint64_t hex_digits(uint64_t values)
 {
-    return (char)(value + (value < 10 ? '0' : 'a' - 10));
+    return values + UB_EACH_BYTE('0') +
+           ('a' - '9' - 1) * ((values + UB_EACH_BYTE(6)) >> 4 & UB_EACH_BYTE(1));
+}
+
+static uint64_t encode_four(uint64_t bytes)
+{
+    bytes = (bytes | bytes << 16) & 0x0000ffff0000ffff;
+    bytes = (bytes | bytes << 8) & 0x00ff00ff00ff00ff;
+    return hex_digits((bytes >> 4 | bytes << 8) & UB_EACH_BYTE(15));
 }
 
 void ub_write_hex(struct ub_text *text, const void *bytes, size_t size)
@@ -19,10 +28,13 @@ void ub_write_hex(struct ub_text *text, const void *bytes, size_t size)
     const uint8_t *from = bytes;
     char *to = text->start + text->used;
     size = ub_min(size, (text->size - text->used) / 2);
-    for (size_t i = 0; i < size; i++) {
-        to[2 * i] = hex_digit(from[i] >> 4);
-        to[2 * i + 1] = hex_digit(from[i] & 15);
+    size_t at = 0;
+    for (uint32_t four = 0; at + 4 <= size; at += 4) {
+        memcpy(&four, from + at, 4);
+        memcpy(to + 2 * at, &(uint64_t){encode_four(four)}, 8);
     }
+    for (; at < size; at++)
+        memcpy(to + 2 * at, &(uint64_t){encode_four(from[at])}, 2);
     text->used += 2 * size;
 }
 
@@ -73,6 +85,8 @@ struct ub_span ub_take_word(struct ub_span *line)
     while (start < end && *start == ' ')
         start++;
     const uint8_t *stop = start;
+    while (end - stop >= 8 && !((ub_eight_bytes(stop) - UB_EACH_BYTE('!')) & UB_EACH_BYTE(0x80)))
+        stop += 8;
     while (stop < end && *stop != ' ')
         stop++;
     *line = (struct ub_span){stop, end - stop};
@@ -91,24 +105,28 @@ bool ub_parse_decimal(struct ub_span word, uint64_t *value)
     return word.size > 0;
 }
 
-/* Returns a value above 15 for anything but a hex digit. */
-static uint8_t hex_value(uint8_t character)
+/* They are digits if writing their values again, in either case, gives the same. */
+static uint32_t decode_eight(uint64_t digits, uint64_t *wrong)
 {
-    uint8_t digit = character - '0';
-    uint8_t letter = (character | 0x20) - 'a';
-    if (digit < 10)
-        return digit;
-    return letter < 6 ? letter + 10 : 0xff;
+    uint64_t letters = digits >> 6 & UB_EACH_BYTE(1);
+    uint64_t values = ((digits & UB_EACH_BYTE(15)) + 9 * letters) & UB_EACH_BYTE(15);
+    *wrong |= hex_digits(values) ^ (digits | letters << 5);
+    values = (values << 4 | values >> 8) & 0x00ff00ff00ff00ff;
+    values = (values | values >> 8) & 0x0000ffff0000ffff;
+    return values | values >> 16;
 }
 
 bool ub_parse_hex(struct ub_span word, uint8_t *bytes)
 {
-    uint8_t seen = 0;
-    for (size_t i = 0; i < word.size / 2; i++) {
-        uint8_t high = hex_value(word.start[2 * i]);
-        uint8_t low = hex_value(word.start[2 * i + 1]);
-        seen |= high | low;
-        bytes[i] = high << 4 | low;
+    uint64_t wrong = word.size % 2;
+    size_t at = 0;
+    for (; at + 4 <= word.size / 2; at += 4)
+        memcpy(bytes + at, &(uint32_t){decode_eight(ub_eight_bytes(word.start + 2 * at), &wrong)},
+               4);
+    for (; at < word.size / 2; at++) {
+        uint64_t digits = UB_EACH_BYTE('0');
+        memcpy(&digits, word.start + 2 * at, 2);
+        bytes[at] = decode_eight(digits, &wrong);
     }
-    return seen < 16 && word.size % 2 == 0;
+    return !wrong;
 }

@@ -208,6 +208,9 @@ void unibpf_console_input(struct unibpf *runtime, const char *text, size_t size)
             continue;
         }
         const char *stop = text + 1;
+        /* None of the three characters that matter has this bit, and every hex digit has. */
+        while (end - stop >= 8 && !(~ub_eight_bytes(stop) & UB_EACH_BYTE(0x20)))
+            stop += 8;
         while (stop < end && *stop != '@' && *stop != '\r' && *stop != '\n')
             stop++;
         size_t used = ub_min(console->line_size, UB_MAX_LINE);

@@ -54,12 +54,42 @@ void ub_flows_remove(struct ub_flows *flows, struct ub_flow *flow);
 /* Removes some flows whose time is up, and returns when to call it again. */
 uint64_t ub_flows_sweep(struct ub_flows *flows, uint64_t now);
 
+static inline struct ub_layout ub_flows_index(const struct ub_flows *flows)
+{
+    struct ub_layout index = flows->index.layout;
+    index.key_size = sizeof(union ub_flow_id); /* as a constant, it unrolls the lookup's loops */
+    return index;
+}
+
+/* A lookup misses the cache three times. For a batch, these start each miss a step ahead. The first
+ * returns the bucket, and the second the node, that the next one takes. */
+static inline uint32_t ub_flows_fetch_bucket(const struct ub_flows *flows,
+                                             const union ub_flow_id *id)
+{
+    struct ub_layout index = ub_flows_index(flows);
+    uint32_t bucket = ub_hash_bucket(&index, id->words);
+    __builtin_prefetch(index.box + bucket);
+    return bucket;
+}
+
+static inline uint32_t ub_flows_fetch_node(const struct ub_flows *flows, uint32_t bucket)
+{
+    uint32_t node = *ub_word(flows->index.layout.box, bucket);
+    __builtin_prefetch(flows->index.layout.box + node);
+    return node;
+}
+
+static inline void ub_flows_fetch_flow(const struct ub_flows *flows, uint32_t node)
+{
+    struct ub_layout index = ub_flows_index(flows);
+    __builtin_prefetch(flows->all + *ub_word(index.box, ub_hash_value(&index, node)) / 2);
+}
+
 /* Returns NULL unless a flow has this id and still has time. */
 static inline struct ub_flow *ub_flows_find(struct ub_flows *flows, const union ub_flow_id *id,
                                             uint64_t now, enum ub_direction *direction)
 {
-    struct ub_layout index = flows->index.layout;
-    index.key_size = sizeof(*id); /* as a constant, it unrolls the lookup's loops */
+    struct ub_layout index = ub_flows_index(flows);
     uint32_t value = ub_hash_lookup(&index, id->words);
     if (!value)
         return NULL;

@@ -6,58 +6,35 @@
 #include "net/element.h"
 #include "runtime.h"
 
-enum { XDP_ABORTED, XDP_DROP, XDP_PASS, XDP_TX };
-
 struct bpf {
-    uint32_t (*decide)(struct ub_element *element, struct ub_packet *packet, uint32_t result);
-    bool from_ip_header;    /* is where the program's data starts */
+    uint32_t first;      /* the result for output 0. Below it, 0 aborts and 1 drops */
+    const char *beyond;  /* why a packet is dropped if its result is past the last output */
+    bool from_ip_header; /* is where the program's data starts */
+
     struct ub_packets held; /* for a migration, and behind those that were */
-    uint64_t left;          /* of the batch that is being run */
+    /* Of the batch that is being run. A fault ends the run at once, so they are kept here. */
+    uint64_t left;
+    uint64_t dropped;
+    uint32_t results[UB_BATCH];
 };
 
-static const char aborted[] = "the program aborted";
-static const char unknown[] = "the program's result has no meaning";
-
-static uint32_t by_filter(struct ub_element *element, struct ub_packet *packet, uint32_t result)
+UB_INLINE void write_context(uint8_t *box, bool is_xdp, uint32_t data, uint32_t end, uint32_t port)
 {
-    if (result == XDP_PASS)
-        return 0;
-    return ub_drop(element, packet, result == XDP_DROP ? "filtered" : result ? unknown : aborted);
-}
-
-static uint32_t by_xdp(struct ub_element *element, struct ub_packet *packet, uint32_t result)
-{
-    return result == XDP_TX ? 1 : by_filter(element, packet, result);
-}
-
-static uint32_t by_rewriter(struct ub_element *element, struct ub_packet *packet, uint32_t result)
-{
-    return result == 1 ? 0 : ub_drop(element, packet, result ? unknown : aborted);
-}
-
-static uint32_t by_number(struct ub_element *element, struct ub_packet *packet, uint32_t result)
-{
-    return ub_reject(element, packet, result, "no such output");
-}
-
-static uint32_t by_rules(struct ub_element *element, struct ub_packet *packet, uint32_t result)
-{
-    return ub_reject(element, packet, result, "filtered");
+    if (is_xdp)
+        memcpy(box + UB_CONTEXT, (uint32_t[6]){data, end, data, port}, 24);
+    else
+        memcpy(box + UB_CONTEXT, (uint64_t[3]){data, end, port}, 24);
 }
 
 /* The program works on the packet where it lies. */
-UB_INLINE uint32_t run_in_place(struct ub_run *run, struct ub_packet *packet, const uint8_t *data,
-                                uint32_t port)
+UB_INLINE uint32_t run_in_place(struct ub_run *run, bool is_xdp, struct ub_packet *packet,
+                                const uint8_t *data, uint32_t port)
 {
     uint8_t *box = run->box;
     struct ub_extent before = {packet->floor - box, data - box, data - box, packet->end - box,
                                packet->ceiling - box};
     run->packet = before;
-    if (run->extension->type->id == UB_XDP)
-        memcpy(box + UB_CONTEXT, (uint32_t[6]){before.data, before.end, before.data, port}, 24);
-    else
-        memcpy(box + UB_CONTEXT, (uint64_t[3]){before.data, before.end, port}, 24);
-
+    write_context(box, is_xdp, before.data, before.end, port);
     uint32_t result = ub_run_execute(run);
     if (__builtin_expect(run->packet.data != before.data || run->packet.end != before.end, 0)) {
         packet->data = box + run->packet.data;
@@ -83,32 +60,77 @@ static bool run_apart(struct ub_run *run, struct ub_packet *packet, uint8_t *dat
     return true;
 }
 
-/* A fault ends this at once, so it keeps its place in the element's state. */
+static void drop_slot(struct ub_element *element, unsigned slot, const char *reason)
+{
+    ((struct bpf *)element->state)->dropped |= (uint64_t)1 << slot;
+    ub_drop(element, element->pipeline->slots[slot], reason);
+}
+
+/* A program that calls no helper cannot move the packet or call another, so it needs less. */
+enum way { BARE, IN_PLACE, APART };
+
+UB_INLINE void run_each(struct ub_element *element, enum way way)
+{
+    struct ub_packet *const *slots = element->pipeline->slots;
+    struct ub_extension *extension = element->extension;
+    struct bpf *self = element->state;
+    const struct ub_program *program = &extension->programs[0];
+    ub_entry *entry = program->entry;
+    uint8_t *box = extension->run.box;
+    int64_t budget = extension->runtime->settings.budget;
+    bool is_xdp = extension->type->id == UB_XDP;
+    size_t start =
+        self->from_ip_header ? offsetof(struct ub_packet, ip) : offsetof(struct ub_packet, data);
+    uint32_t any_port = element->input_count > 1 ? UINT32_MAX : 0;
+
+    for (uint64_t left = self->left; left; self->left = left &= left - 1) {
+        unsigned slot = __builtin_ctzll(left);
+        struct ub_packet *packet = slots[slot];
+        uint8_t *data = *(uint8_t **)((uint8_t *)packet + start);
+        uint32_t port = packet->port & any_port;
+        if (!ub_has(packet, data, 0)) {
+            drop_slot(element, slot, "no IP header");
+        } else if (way == BARE) {
+            write_context(box, is_xdp, data - box, packet->end - box, port);
+            extension->history.runs++;
+            self->results[slot] =
+                entry(box, UB_CONTEXT, extension->run.table, budget, program).value;
+        } else if (way == IN_PLACE) {
+            self->results[slot] = run_in_place(&extension->run, is_xdp, packet, data, port);
+        } else if (!run_apart(&extension->run, packet, data, port, &self->results[slot])) {
+            drop_slot(element, slot, "too long");
+        }
+    }
+}
+
 static void run_rest(void *argument)
 {
     struct ub_element *element = argument;
-    struct ub_pipeline *pipeline = element->pipeline;
-    struct ub_run *run = &element->extension->run;
-    struct bpf *self = element->state;
-    bool in_place = run->box == pipeline->box->base;
-    for (uint64_t left = self->left; left; self->left = left &= left - 1) {
-        struct ub_packet *packet = pipeline->slots[__builtin_ctzll(left)];
-        uint8_t *data = self->from_ip_header ? packet->ip : packet->data;
-        uint32_t port = element->input_count > 1 ? packet->port : 0;
-        uint32_t result = 0;
-        if (!ub_has(packet, data, 0)) {
-            ub_drop(element, packet, "no IP header");
-            continue;
-        }
-        if (in_place) {
-            result = run_in_place(run, packet, data, port);
-        } else if (!run_apart(run, packet, data, port, &result)) {
-            ub_drop(element, packet, "too long");
-            continue;
-        }
-        port = self->decide(element, packet, result);
-        if (port != UB_TAKEN)
-            ub_route(element, port, left & -left);
+    if (element->extension->box != element->pipeline->box)
+        run_each(element, APART);
+    else if (element->extension->bundle.helper_count)
+        run_each(element, IN_PLACE);
+    else
+        run_each(element, BARE);
+}
+
+static void route(struct ub_element *element, uint64_t batch)
+{
+    const struct bpf *self = element->state;
+    uint64_t passed = 0;
+    for (uint64_t rest = batch; rest; rest &= rest - 1)
+        passed |= rest & -rest & -(uint64_t)(self->results[__builtin_ctzll(rest)] == self->first);
+    passed = element->output_count ? passed : 0;
+    ub_route(element, 0, passed);
+    for (uint64_t rest = batch ^ passed; rest; rest &= rest - 1) {
+        unsigned slot = __builtin_ctzll(rest);
+        uint32_t result = self->results[slot];
+        if (result < self->first)
+            drop_slot(element, slot, result ? "filtered" : "the program aborted");
+        else if (result - self->first >= element->output_count)
+            drop_slot(element, slot, self->beyond);
+        else
+            ub_route(element, result - self->first, rest & -rest);
     }
 }
 
@@ -117,16 +139,18 @@ static void run_batch(struct ub_element *element, uint64_t batch)
     struct ub_pipeline *pipeline = element->pipeline;
     struct bpf *self = element->state;
     bool busy = ub_set_busy(true);
+    self->dropped = 0;
     for (self->left = batch; !ub_run_guarded(&element->extension->run, run_rest, element);
          self->left &= self->left - 1) {
-        struct ub_packet *packet = pipeline->slots[__builtin_ctzll(self->left)];
+        const struct ub_packet *packet = pipeline->slots[__builtin_ctzll(self->left)];
         struct ub_record copy = {packet->ns, ub_length(packet), 0, UB_FAULTED,
                                  element - pipeline->elements};
         ub_run_record_fault(&element->extension->run);
         ub_outbox_add(&pipeline->outbox, copy, packet->data);
-        ub_drop(element, packet, "the program faulted");
+        drop_slot(element, __builtin_ctzll(self->left), "the program faulted");
     }
     ub_set_busy(busy);
+    route(element, batch & ~self->dropped);
 }
 
 /* Past the limit the migration is given up. The queue has some more room, for the time that it
@@ -195,9 +219,10 @@ const struct ub_element_class ub_bpf_classes[] = {
 
 static bool start(struct ub_element *element, struct ub_text *error)
 {
-    static const struct bpf states[] = {{by_xdp},      {by_filter},
-                                        {by_rewriter}, {by_number},
-                                        {by_rules},    {by_rules, .from_ip_header = true}};
+    static const char meaningless[] = "the program's result has no meaning";
+    static const struct bpf states[] = {{2, "no such output"}, {2, meaningless},
+                                        {1, meaningless},      {0, "no such output"},
+                                        {0, "filtered"},       {0, "filtered", true}};
     size_t row = element->class - ub_bpf_classes;
     const char *type = row ? "bpffilter" : "xdp";
     *(struct bpf *)element->state = states[row];

@@ -236,9 +236,6 @@ static __attribute__((noinline)) bool open_flow(struct ub_element *element, cons
 {
     struct rewriter *self = element->state;
     uint64_t now = element->pipeline->now;
-    match->flow = ub_flows_find(&self->flows, &match->id, now, &match->direction);
-    if (match->flow) /* an earlier packet of the batch has started it */
-        return true;
     *reason = "no such flow";
     if (rule->action != MAP || match->id.is_echo_reply)
         return false;
@@ -289,6 +286,8 @@ UB_INLINE uint32_t translate(struct ub_element *element, struct ub_packet *packe
 {
     struct rewriter *self = element->state;
     const char *reason = NULL;
+    match->flow =
+        ub_flows_find(&self->flows, &match->id, element->pipeline->now, &match->direction);
     if (!match->flow && !open_flow(element, rule_for(element, packet), match, &reason))
         return pass_or_drop(element, packet, reason);
     struct ub_flow *flow = match->flow;
@@ -300,13 +299,14 @@ UB_INLINE uint32_t translate(struct ub_element *element, struct ub_packet *packe
     return flow->outputs[match->direction];
 }
 
-/* All lookups come first, in a loop without surprises, so that the processor overlaps them. A flow
- * that is found stays for the batch, since no timeout is zero. */
+/* All headers are read first, so that the processor fetches the batch's flows together. */
 UB_INLINE void translate_batch(struct ub_element *element, uint64_t batch, bool pings)
 {
     struct rewriter *self = element->state;
     const struct ub_pipeline *pipeline = element->pipeline;
     struct match matches[UB_BATCH];
+    uint32_t ahead[UB_BATCH];
+    size_t count = 0;
     for (uint64_t rest = batch; rest; rest &= rest - 1) {
         const struct ub_packet *packet = pipeline->slots[__builtin_ctzll(rest)];
         struct match *match = &matches[__builtin_ctzll(rest)];
@@ -314,8 +314,12 @@ UB_INLINE void translate_batch(struct ub_element *element, uint64_t batch, bool 
         match->readable =
             pings ? read_echo(match->at, &match->id) : read_ports(match->at, TCP_NEEDS, &match->id);
         if (match->readable)
-            match->flow = ub_flows_find(&self->flows, &match->id, pipeline->now, &match->direction);
+            ahead[count++] = ub_flows_fetch_bucket(&self->flows, &match->id);
     }
+    for (size_t i = 0; i < count; i++)
+        ahead[i] = ub_flows_fetch_node(&self->flows, ahead[i]);
+    for (size_t i = 0; i < count; i++)
+        ub_flows_fetch_flow(&self->flows, ahead[i]);
     const char *unreadable = pings ? "not a ping" : "no TCP or UDP header";
     for (uint64_t rest = batch; rest; rest &= rest - 1) {
         struct ub_packet *packet = pipeline->slots[__builtin_ctzll(rest)];
