@@ -12,7 +12,7 @@ import unibpf
 from experiments import rules as generated
 from unibpf.net.elements import rules
 
-NAMES = "AddressInfo(server 10.0.0.2, lan 10.0.0.1/24);"
+NAMES = "AddressInfo(server 10.0.0.2, lan 10.0.0.1/24, home 192.168.0.0/16);"
 
 
 def ip(**fields):
@@ -41,6 +41,9 @@ MEANINGS = {
     "tcpudp and not tcp": "dns first",
     "host server": "reply dns",
     "src and dst net lan": "dns",
+    "dst lan": "",
+    "dst lan:ipnet": "reply dns",
+    "src home": "reply",
     "src or dst 172.16/12": "ping",
     "dest ip 10.0.0.2 && src ip 10.0.0.1": "dns",
     "src net 172.0.0.1 mask 255.0.0.255": "ping",
@@ -197,7 +200,7 @@ def random_expression(random, depth):
     return random.choice(
         [
             (f"({a} and {b} && {c})", lambda p: f(p) and g(p) and h(p)),
-            (f"({a}) ({b}) ({c})".join("()"), lambda p: f(p) and g(p) and h(p)),
+            (f"(({a}) ({b}) ({c}))", lambda p: f(p) and g(p) and h(p)),
             (f"({a} && not ({b}))", lambda p: f(p) and not g(p)),
             (f"({a} or {b} and {c})", lambda p: f(p) or (g(p) and h(p))),
             (f"({a} ? {b} : {c})", lambda p: g(p) if f(p) else h(p)),
@@ -275,11 +278,20 @@ def test_ten_thousand_rules(sort):
     assert 50 < sum(allowed) < 150
 
 
-def test_the_most_tests_fit_a_run_even_if_the_index_cannot_help(sort):
-    """Written out as alternatives, each of these rules would have 2^255 of them."""
+def test_alternatives_do_not_multiply(sort):
     rule = " ".join(f"(ip[{n % 4}:2] != {n} or ip id != {n})" for n in range(255))
-    count = rules.MAX_TESTS // 512
-    element = f"IPFilter({f'deny {rule} not ip id != 9,' * count} allow all)"
+    assert sort(f"IPClassifier({rule} ttl 3, {rule})", 2, [WEB, PACKETS["dns"]]) == [0, 1]
+
+
+def test_the_largest_list_fits_the_budget_even_if_the_index_cannot_help(sort):
+    """Each rule is a candidate twice, and fails only at the last of its tests."""
+
+    def rule(n):
+        late = " ".join(f"ip[{2 * at}:2] != 9" for at in range(more))
+        return f"deny (ip[{20 + n % 16}:2] < {65000 + n % 2 * 300} or id < 2) {late} not id != 9"
+
+    more = rules.MAX_TESTS // rules.MAX_RULES - 3
+    element = f"IPFilter({', '.join(map(rule, range(rules.MAX_RULES - 1)))}, allow)"
     assert sort(element, 1, [WEB]) == [0]
 
 
@@ -296,6 +308,8 @@ def test_the_most_tests_fit_a_run_even_if_the_index_cannot_help(sort):
         ("IPFilter(allow src servre)", 20, "did you mean server?"),
         ("IPClassifier(port 65536)", 19, "a number from 0 to 65535"),
         ("IPClassifier(net 10.0.0.0/33)", 18, "is not an IP address or network"),
+        ("IPClassifier(host home)", 19, "a network, not a host"),
+        ("IPClassifier(ether host 2:0:0:0:0:1)", 14, "ether is not supported"),
         ("IPClassifier(tcp and)", 21, "ends too early"),
         ("IPClassifier(tcp or or udp)", 21, "or cannot stand here"),
         ("IPClassifier(tcp udp)", 18, "both tcp and udp"),
@@ -308,7 +322,7 @@ def test_the_most_tests_fit_a_run_even_if_the_index_cannot_help(sort):
         (f"IPClassifier({'!' * 200}tcp)", 14, "nested past the limit"),
         (f"IPClassifier({'true ? tcp : ' * 200}tcp)", 14, "nested past the limit"),
         (f"IPClassifier({'syn ' * 5000})", 14, "longer than the limit"),
-        (f"IPFilter({'deny,' * 40_000})", 1, "at most 32768 rules"),
+        (f"IPFilter({'deny,' * 40_000})", 1, "at most 16384 rules"),
         ("IPClassifier(tcp, udp)", 1, "2 patterns and 1 outputs"),
         ("Classifier(12/0800 14/450)", 20, "odd number"),
         ("Classifier(12/0800%ff)", 12, "as long as its value"),

@@ -14,12 +14,13 @@ from unibpf.net.rules.index import index
 from unibpf.net.rules.patterns import read_pattern
 from unibpf.net.text import Argument, Place
 
-MAX_RULES = 32_768
+MAX_RULES = 16_384
 MAX_RULE_LENGTH = 16_384
 MAX_LENGTH = 4 << 20
-MAX_TESTS = 100_000
+MAX_TESTS = 90_000
 """Few enough that a packet can go through them all within the budget of a run."""
-LONGEST_CHAIN = 48
+LONGEST_CHAIN = 100
+"""In tests. A longer one takes more time to build than an index does."""
 
 _ACTIONS = {"allow": 0, "deny": None, "drop": None}
 

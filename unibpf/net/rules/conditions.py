@@ -38,12 +38,12 @@ class Test(NamedTuple):
 
 @dataclass(frozen=True)
 class AllOf:
-    parts: list[Condition]
+    parts: tuple[Condition, ...]
 
 
 @dataclass(frozen=True)
 class AnyOf:
-    parts: list[Condition]
+    parts: tuple[Condition, ...]
 
 
 @dataclass(frozen=True)
@@ -87,14 +87,12 @@ def negation(condition: Condition) -> Condition:
 
 def all_of(parts: Iterable[Condition]) -> Condition:
     """Leaves out repeats, such as the protocol that each test of a port asks for again."""
-    flat = [each for part in parts for each in conjuncts(part)]
-    tests = dict.fromkeys(each for each in flat if isinstance(each, Test))
+    unique = dict.fromkeys(each for part in parts for each in conjuncts(part))
 
-    def implied(part: Condition) -> bool:
-        options = part.parts if isinstance(part, AnyOf) else [part]
-        return any(each is True or (isinstance(each, Test) and each in tests) for each in options)
+    def is_implied(part: Condition) -> bool:
+        return isinstance(part, AnyOf) and any(each in unique for each in part.parts)
 
-    return AllOf([*tests, *(each for each in flat if not implied(each))])
+    return AllOf(tuple(each for each in unique if not is_implied(each)))
 
 
 def within(field: Field, low: int, high: int, outside: bool = False) -> Condition:

@@ -74,7 +74,7 @@ def _condition(tree: Any, reader: PhraseReader, room: int) -> Condition:
 
     parts = [_condition(child, reader, room - 1) for child in tree.children]
     if tree.data != "choice":
-        return all_of(parts) if tree.data == "all_of" else AnyOf(parts)
+        return all_of(parts) if tree.data == "all_of" else AnyOf(tuple(parts))
     while len(parts) > 1:
         parts[-3:] = [Choice(*parts[-3:])]
     return parts[0]

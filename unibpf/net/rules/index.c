@@ -6,6 +6,7 @@ typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
+#define APART static __attribute__((noinline))
 #define INLINE static inline __attribute__((always_inline))
 /* Keeps clang from removing a check that the verifier needs, or from reshaping the code. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
@@ -43,6 +44,12 @@ struct packet {
     u32 header_size;
 };
 
+INLINE struct packet packet_of(const volatile struct bpffilter_md *context)
+{
+    const u8 *data = context->data, *end = context->data_end;
+    return (struct packet){data, end, data + 1 > end ? 0 : (*data & 15) * 4};
+}
+
 INLINE const u8 *find(struct packet packet, const volatile struct place *place)
 {
     return packet.data + (u16)(place->offset + (-place->transport & packet.header_size));
@@ -79,8 +86,9 @@ INLINE u64 lowest(u64 bits)
     return below & 63;
 }
 
-/* Sets a bit for each outline of the block that accepts these values. */
-INLINE void sift(const volatile struct block *block, const volatile u16 *values, u64 *candidates)
+/* Sets a bit for each outline of the block that accepts these values. It is kept out of the
+ * loop, each round of which is charged to the budget by its length. */
+APART void sift(const volatile struct block *block, const volatile u16 *values, u64 *candidates)
 {
     u64 bits[WORDS];
     for (int word = 0; word < WORDS; word++)
@@ -97,15 +105,19 @@ INLINE void sift(const volatile struct block *block, const volatile u16 *values,
         candidates[word] = bits[word];
 }
 
-__attribute__((section("bpffilter"))) u32 rules(struct bpffilter_md *context)
+/* A function of its own, so that the verifier takes no facts about the packet into the loop. */
+APART void read_columns(struct bpffilter_md *context, volatile u16 *values)
 {
-    struct packet packet = {context->data, context->data_end};
-    packet.header_size = (byte_at(packet, packet.data) & 15) * 4;
-
-    volatile u16 values[COLUMNS];
+    struct packet packet = packet_of(context);
 #pragma unroll
     for (int column = 0; column < COLUMNS; column++)
         values[column] = byte_at(packet, find(packet, &columns[column]));
+}
+
+__attribute__((section("bpffilter"))) u32 rules(struct bpffilter_md *context)
+{
+    volatile u16 values[COLUMNS];
+    read_columns(context, values);
 
     const volatile struct shelf *shelf = &shelves[values[KEY]];
     u64 next = shelf->first * WORDS, end = shelf->end * WORDS; /* in words of candidates */
@@ -118,7 +130,7 @@ __attribute__((section("bpffilter"))) u32 rules(struct bpffilter_md *context)
         OPAQUE(target);
         if (target < STEPS) {
             const volatile struct step *step = &steps[target];
-            target = holds(packet, step) ? step->yes : step->no;
+            target = holds(packet_of(context), step) ? step->yes : step->no;
         } else if (target != NO_MATCH || next >= BLOCKS * WORDS) {
             return target - RESULT;
         } else if (bits) {

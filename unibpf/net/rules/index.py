@@ -35,14 +35,13 @@ class _Shelf(NamedTuple):
 
 def index(rules: Sequence[Rule]) -> Program:
     columns = choose_columns(rules)
-    outliner = Outliner(columns)
+    outliner = Outliner(columns, len(rules))
     entries = [entry for rule in rules for entry in outliner.add_rule(rule)]
 
     rows = _rows(entries, len(columns))
     key = min(range(len(columns)), key=lambda column: _crowding(rows[column]))
     width, shelves = _shelve(rows[key], len(entries))
-    # Given only one block, clang writes code that is slow to verify.
-    blocks = [_block([], len(columns), width)] * 2
+    blocks = [] if entries else [_block([], len(columns), width)]
     spans = b""
     for keys, members in shelves:
         kept = [entries[at] for at, bit in enumerate(f"{members:b}"[::-1]) if bit == "1"]

@@ -17,7 +17,7 @@ from unibpf.net.rules.steps import NO_MATCH, Steps
 
 _MAX_COLUMNS = 16
 _OUTLINES_A_RULE = 16
-_SPARE_OUTLINES = 16384  # for all rules together, after the first of each
+_MAX_OUTLINES = 32768
 _ANY_BYTE = 2**256 - 1
 
 
@@ -63,9 +63,9 @@ def _values(mask: int, low: int, high: int) -> int:
 
 
 class Outliner:
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], rules: int) -> None:
         self.steps = Steps()
-        self._spare = _SPARE_OUTLINES
+        self._room, self._rules_left = _MAX_OUTLINES, rules
         self._shifts = {column: 256 * number for number, column in enumerate(columns)}
         self._anything: int = 2 ** (256 * len(columns)) - 1
 
@@ -78,9 +78,11 @@ class Outliner:
             else:
                 rest.append(part)
         first = len(self.steps)
-        start = self.steps.add_rule(Rule(AllOf(rest), rule.output), NO_MATCH)
-        outlines = self._of_steps(first, start, min(_OUTLINES_A_RULE, self._spare + 1))
-        self._spare -= len(outlines[1:])
+        start = self.steps.add_rule(Rule(AllOf(tuple(rest)), rule.output), NO_MATCH)
+        share = min(_OUTLINES_A_RULE, self._room // self._rules_left)
+        outlines = self._of_steps(first, start, share)
+        self._room -= len(outlines)
+        self._rules_left -= 1
         return [Entry(settled & each, start) for each in outlines]
 
     def _is_exact(self, test: Test) -> bool:

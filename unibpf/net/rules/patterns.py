@@ -21,7 +21,7 @@ _DIGITS = 8  # of a field
 
 
 def read_pattern(text: str) -> Condition:
-    return text == "-" or AllOf([_clause(word) for word in _WORD.finditer(text)])
+    return text == "-" or AllOf(tuple(map(_clause, _WORD.finditer(text))))
 
 
 def _clause(word: re.Match[str]) -> Condition:
@@ -35,7 +35,7 @@ def _clause(word: re.Match[str]) -> Condition:
         raise Mistake(f"the mask of {shown} must be as long as its value", word.start())
     if offset + len(value) // 2 > LONGEST_PACKET:
         raise Mistake(f"{shown} lies past the longest packet, of {LONGEST_PACKET}", word.start())
-    condition = AllOf(list(_tests(offset, value, mask)))
+    condition = AllOf(tuple(_tests(offset, value, mask)))
     return negation(condition) if word[1] else condition
 
 

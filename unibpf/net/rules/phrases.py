@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -112,7 +113,7 @@ class PhraseReader:
             test = equal(field._replace(mask=flags), flags)
         else:
             test = _compare(field, subject, phrase)
-        return AllOf([*guards, test])
+        return AllOf((*guards, test))
 
     def _address_test(self, topic: _Topic, phrase: Phrase) -> Condition:
         word, relation = phrase.value, _relation(phrase)
@@ -120,6 +121,10 @@ class PhraseReader:
             raise ValueError(f"{topic.subject} needs an address")
         if relation not in ("==", "!="):
             raise ValueError(f"addresses are compared with == or !=, not {relation}")
+        if not phrase.netmask and topic.subject == "host" and self._is_network(word):
+            if "host" in (phrase.qualifiers or ()):
+                raise Mistake(f"{word[:80]} is a network, not a host", word.start_pos)
+            topic.subject = "net"
         if topic.subject == "host" or phrase.netmask:
             address, mask = self._ip(word), self._ip(phrase.netmask) if phrase.netmask else _ALL
         else:
@@ -131,6 +136,16 @@ class PhraseReader:
             for end, offset in _ADDRESSES.items()
         }
         return _at_ends(topic, tests, relation)
+
+    def _is_network(self, word: Token) -> bool:
+        """A name is, unless it also has an address in that network, as 10.0.0.1/8 gives it."""
+        if "/" in word or not word.strip("0123456789."):
+            return "/" in word
+        network = address = None
+        with suppress(ValueError):
+            network = self._addresses.interface(word).network
+            address = self._addresses.ip(word)
+        return bool(network and network.prefixlen < 32 and address in (None, network[0].packed))
 
     def _ip(self, word: Token) -> int:
         try:
@@ -151,6 +166,8 @@ class PhraseReader:
 
 def _unknown(word: Token, wanted: ValueError) -> Mistake:
     what, semicolon, hint = str(wanted).partition(";")
+    if word in _WORDS:
+        return Mistake(f"{word} cannot stand here", word.start_pos)
     hint = semicolon + hint or ("" if word[0].isdigit() else nearest(word, _WORDS))
     return Mistake(f"{word[:80]} is not {what} or a word of the language{hint}", word.start_pos)
 
@@ -217,8 +234,7 @@ def _infer(topic: _Topic, phrase: Phrase, previous: _Topic) -> None:
             raise Mistake(f"say port {word} or icmp type {word}", word.start_pos)
         topic.subject = fitting[0]
     else:
-        is_network = phrase.netmask or "/" in word or word.endswith((":ipnet", ":ip4net"))
-        topic.subject = "net" if is_network else "host"
+        topic.subject = "net" if phrase.netmask else "host"
 
     if topic.subject in ("host", "net", "port", "opt"):
         topic.ends = topic.ends or previous.ends
@@ -233,7 +249,7 @@ def _protocol_name(number: int) -> str:
 
 def _is_protocol(number: int | None) -> Condition:
     if number == names.TCP_OR_UDP:
-        return AnyOf([_is_protocol(names.TCP), _is_protocol(names.UDP)])
+        return AnyOf((_is_protocol(names.TCP), _is_protocol(names.UDP)))
     return number is None or number == names.ANY_TRANSPORT or equal(names.FIELDS["proto"], number)
 
 
@@ -293,4 +309,4 @@ def _at_ends(topic: _Topic, tests: dict[str, Condition], relation: str) -> Condi
     if topic.ends in tests:
         return tests[topic.ends]
     either = (topic.ends == "or") != (relation in ("!=", "<", "<="))
-    return (AnyOf if either else AllOf)(list(tests.values()))
+    return (AnyOf if either else AllOf)(tuple(tests.values()))
