@@ -94,12 +94,12 @@ static inline uint16_t ub_checksum(uint64_t sum)
     return ~((sum >> 16) + sum);
 }
 
-/* ---- Adding headers ---- */
+/* ---- Buffers ---- */
 
 /* Moves `data` back and returns it, for the caller to fill. NULL if there is no room. */
 static inline void *ub_push(struct ub_packet *packet, size_t size)
 {
-    if ((size_t)(packet->data - packet->known) >= size && ub_length(packet) <= UB_MAX_FRAME)
+    if ((size_t)(packet->data - packet->known) >= size && size + ub_length(packet) <= UB_MAX_FRAME)
         return packet->data -= size;
     return ub_packet_unstrip(packet, size) ? packet->data : NULL;
 }
@@ -212,4 +212,10 @@ static inline uint8_t *ub_next_option(struct ub_options *options)
 static inline bool ub_is_source_route(const uint8_t *option)
 {
     return option[0] == UB_LOOSE_ROUTE || option[0] == UB_STRICT_ROUTE;
+}
+
+static inline bool ub_is_icmp_error(uint8_t type)
+{
+    return type == UB_UNREACHABLE || type == UB_SOURCE_QUENCH || type == UB_REDIRECT ||
+           type == UB_TIME_EXCEEDED || type == UB_PARAMETER_PROBLEM;
 }
