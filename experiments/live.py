@@ -11,12 +11,25 @@ from statistics import median, quantiles
 
 import unibpf
 from experiments import traffic
-from experiments.harness import PROGRAMS, Samples, interleave, ratios, resident_mb, spread, table, timed
+from experiments.harness import (
+    PROGRAMS,
+    Samples,
+    interleave,
+    ratios,
+    resident_mb,
+    spread,
+    table,
+    timed,
+)
 from experiments.pipelines import on_a_trace
 
 REPLACES, FRAMES, ROUNDS, RATE = 1000, 100_000, 15, 10_000
 FILTER = PROGRAMS / "net/port_filter.c"
-_CHAINS = {"empty": None, "ten that pass": PROGRAMS / "benchmarks/pass.c", "ten port filters": FILTER}
+_CHAINS = {
+    "empty": None,
+    "ten that pass": PROGRAMS / "benchmarks/pass.c",
+    "ten port filters": FILTER,
+}
 
 
 def _pipeline(*elements: str) -> unibpf.Configuration:
@@ -107,7 +120,10 @@ def measure() -> dict[str, Samples]:
 
 def report(results: dict[str, Samples]) -> str:
     rates, replaces, sizes = results["rates"], results["replaces"], results["memory"]["MB"]
-    rate_rows = [[name, f"{median(each) / 1e3:.0f}", spread(ratios(rates, name, "empty"))] for name, each in rates.items()]
+    rate_rows = [
+        [name, f"{median(each) / 1e3:.0f}", spread(ratios(rates, name, "empty"))]
+        for name, each in rates.items()
+    ]
     names = {
         "replace": "A replace, as its caller waits",
         "pause": "The longest pause in a replace",
@@ -119,7 +135,9 @@ def report(results: dict[str, Samples]) -> str:
     ]
     return "\n\n".join(
         [
-            table(["BPF elements", "Thousand frames a second", "Of the empty pipeline's"], rate_rows),
+            table(
+                ["BPF elements", "Thousand frames a second", "Of the empty pipeline's"], rate_rows
+            ),
             table([f"{REPLACES} replaces, ms", "Median", "99th percentile", "Longest"], pause_rows),
             f"All {replaces['frames'][0]} frames came back in order. "
             f"A restart takes {median(replaces['restart']) * 1e3:.0f} ms.",

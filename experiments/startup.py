@@ -1,8 +1,6 @@
 """The built-in guest until it has answered a command, beside an empty guest until it prints."""
 
-import re
 import subprocess
-from pathlib import Path
 from statistics import median
 from time import perf_counter
 
