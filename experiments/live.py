@@ -141,6 +141,7 @@ def report(results: dict[str, Samples]) -> str:
             table([f"{REPLACES} replaces, ms", "Median", "99th percentile", "Longest"], pause_rows),
             f"All {replaces['frames'][0]} frames came back in order. "
             f"A restart takes {median(replaces['restart']) * 1e3:.0f} ms.",
-            f"From the first 400,000 packets to ten million, memory grew by {max(sizes) - sizes[0]:.1f} MB.",
+            f"Memory: {sizes[0]:.1f} MB after 400,000 packets, {sizes[len(sizes) // 2]:.1f} "
+            f"half way, and {sizes[-1]:.1f} after ten million.",
         ]
     )

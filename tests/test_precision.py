@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import unibpf
-from unibpf.guests.extension import ENGINES
+from unibpf.guests.connection import ENGINES
 
 PROGRAMS = Path(__file__).parent / "programs" / "verifier"
 SAFE = PROGRAMS / "safe.c"

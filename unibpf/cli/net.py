@@ -82,7 +82,7 @@ def run(arguments: Namespace) -> None:
             print("The pipeline is running. Ctrl-C ends it.", file=sys.stderr)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            pipeline.run(seconds, lambda line: print(line, file=sys.stderr))
+            pipeline.run(seconds, lambda line: print(line, file=sys.stderr), keep=False)
         for event in guest.events():
             print(event, file=sys.stderr)
         _report(pipeline, arguments)

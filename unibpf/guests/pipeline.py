@@ -45,6 +45,7 @@ class Pipeline(Mapping[str | int, Element]):
         self._faulted: dict[int, deque[bytes]] = defaultdict(lambda: deque(maxlen=_KEPT_FAULTS))
         self.plan: Mapping[str, Any] | None = None
         """The files and the script of its configuration, if this client loaded that."""
+        self._keeps = True
         self.stops = 0
         """How many sources had ended with `STOP true`, at the last look."""
         try:
@@ -76,14 +77,25 @@ class Pipeline(Mapping[str | int, Element]):
     def __len__(self) -> int:
         return len(self._elements)
 
-    def run(self, seconds: float | None = None, say: Callable[[str], object] = print) -> None:
+    def run(
+        self,
+        seconds: float | None = None,
+        say: Callable[[str], object] = print,
+        *,
+        keep: bool = True,
+    ) -> None:
         """As `click` would: feeds its FromDump files, writes its ToDump files, and `say`s what is
         printed. Returns when a source or its DriverManager says so, when nothing more can happen,
         or after `seconds`. Devices do not need this: a VM serves them from the start.
+        What goes to one that the guest lacks is left for `collect`, unless `keep` is false.
         """
         if not self.plan:
             raise Error("only the client that loaded a pipeline can run its files")
-        Driver(self, self.plan, say).run(seconds)
+        self._keeps = keep
+        try:
+            Driver(self, self.plan, say).run(seconds)
+        finally:
+            self._keeps = True
 
     def feed(self, packets: Iterable[Any], to: int | str = 0) -> None:
         """Runs packets as if they came from the device with this number, or from a named FromDump.
@@ -168,7 +180,7 @@ class Pipeline(Mapping[str | int, Element]):
                 self._lines.append(plain(decode(data)))
             elif kind == _FAULTED:
                 self._faulted[origin].append(data)
-            else:
+            elif self._keeps or kind == _FOR_FILE:
                 self._packets[kind, origin].append(Packet(data, ns, uncaptured))
         if at != len(records):
             raise malformed("net-collect")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import struct
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from unibpf import _native, files
@@ -40,7 +42,13 @@ def read(
 
 def sign(configuration: Configuration, spec: Spec, key: Key, claims: Claims | None = None) -> bytes:
     numbers = {node: number for number, node in enumerate(configuration.nodes)}
-    sections = [_element(node, numbers, spec, key) for node in configuration.nodes]
+    pool = ThreadPoolExecutor(os.cpu_count())  # clang and the verifier need no lock
+    try:
+        sections = list(
+            pool.map(lambda node: _element(node, numbers, spec, key), configuration.nodes)
+        )
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
     sections.append(
         _native.plain_section(_native.SECTION_NOTES, json.dumps(notes_of(configuration)))
     )

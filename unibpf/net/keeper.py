@@ -32,7 +32,7 @@ def _call(name: str, *arguments: int) -> None:
 
 def _netlink(command: str, action: str, links: dict[str, str], **fields: Any) -> None:
     """`links` are the fields that take an interface's index, with its name."""
-    from pyroute2 import IPRoute  # type: ignore[import-untyped]
+    from pyroute2 import IPRoute
 
     indexes = {field: socket.if_nametoindex(name) for field, name in links.items()}
     with IPRoute() as route:

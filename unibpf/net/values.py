@@ -93,8 +93,10 @@ class Addresses:
         if re.fullmatch(r"[\w-]+([:-]\w+){5}", word):
             self._names["eth"][name] = self.ethernet(word).hex(":")
         elif "/" in word:
-            self._names["ipnet"][name] = str(self.interface(word))
-            self._names["ip"].setdefault(name, word.partition("/")[0])
+            given = self.interface(word)
+            self._names["ipnet"][name] = str(given)
+            if given.ip != given.network.network_address or given.network.prefixlen == 32:
+                self._names["ip"].setdefault(name, str(given.ip))
         else:
             self._names["ip"][name] = str(IPv4Address(self.ip(word)))
 
