@@ -151,7 +151,7 @@ struct ub_span ub_find_section(struct ub_span sections, uint32_t type)
 
 bool ub_bundle_parse(struct ub_bundle *bundle, struct ub_span bytes, struct ub_text *error)
 {
-    struct ub_span sections;
+    struct ub_span sections = {0};
     memset(bundle, 0, sizeof(*bundle));
     bundle->header = (const void *)bytes.start;
     if (!ub_bundle_open(bytes, &sections, error))

@@ -99,12 +99,14 @@ struct ub_extension *ub_extension_open(struct unibpf *runtime, struct ub_span bu
                                        const struct ub_engine *engine, struct ub_text *error)
 {
     struct ub_extension *extension = ub_allocate(sizeof(*extension));
-    bool good = extension || ub_fail(error, "the guest is out of memory");
-    if (good) {
+    bool good = false;
+    if (extension) {
         extension->run.extension = extension;
         extension->runtime = runtime;
         extension->engine = engine;
         good = ub_admit(extension, bundle, error);
+    } else {
+        ub_print(error, "the guest is out of memory");
     }
     for (uint32_t i = 0; good && i < extension->bundle.map_count; i++)
         good = ub_map_init(&extension->maps[i], extension->bundle.maps[i].definition, error);

@@ -84,9 +84,9 @@ bool ub_replace_commit(struct unibpf *runtime, struct ub_text *error)
     bool done = false;
     if (new->held_until && !old->held_until)
         ub_print(error,
-                 "the migration took more than %u seconds or %u packets, so the old program "
-                 "has gone on",
-                 UB_MAX_HOLD_SECONDS, UB_MAX_HELD);
+                 "the migration took more than %u seconds, %u jumbo packets or %u packets, "
+                 "so the old program has gone on",
+                 UB_MAX_HOLD_SECONDS, UB_MAX_LARGE_HELD, UB_MAX_HELD);
     else
         done = ub_carry_finish(old, new, error);
     if (done) {

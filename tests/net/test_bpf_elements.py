@@ -58,6 +58,24 @@ def test_a_rewriter_resizes_within_its_buffer(click, tmp_path, verified):
     assert sum(pipeline["r"].counters.drops.values()) == 2
 
 
+@pytest.mark.parametrize("verified", [True, False])
+def test_a_program_that_skips_past_its_packet_finds_zeros(click, tmp_path, verified):
+    unibpf.sign(NET, "resize", verify=verified).save(tmp_path / "resize")
+    text = f"""FromDevice(1) -> Discard;
+        FromDevice(0) -> BPFRewriter({tmp_path}/resize) -> Unstrip(400) -> ToDevice"""
+    pipeline, skipping = click(text, allow_unverified=True), frame(256 - 100, 25)
+    pipeline.feed([b"secret" * 200] * 100, 1)
+    assert pipeline.process([skipping]) == [skipping + bytes(400)]
+
+
+def test_the_last_faults_are_kept(click):
+    pipeline = click(
+        f"FromDevice -> BPFFilter(ID 1, FILE {NET}, FUNCTION obey) -> Discard", budget=99
+    )
+    pipeline.feed(frame(255, 0, 0, n) for n in range(200))
+    assert [packet[3] for packet in pipeline[1].faulted] == [196, 197, 198, 199]
+
+
 def test_elements_share_no_state(click):
     one = f"BPFFilter({NET}, FUNCTION obey)"
     pipeline = click(f"FromDevice -> a :: {one} -> b :: {one} -> Discard")

@@ -54,7 +54,9 @@ def test_new_room_holds_nothing_of_earlier_packets(click):
 def test_a_packet_in_a_cycle_is_dropped(click, loop):
     pipeline = click(f"FromDevice -> {loop} -> Discard; FromDevice(1) -> ToDevice(1)")
     pipeline.feed(FRAMES[:100])
-    assert any("caught in a cycle" in each.counters.drops for each in pipeline.values())
+    assert any(
+        {"caught in a cycle", "copied too often"} & set(e.counters.drops) for e in pipeline.values()
+    )
     assert pipeline.process(FRAMES, 1, 1) == FRAMES
 
 

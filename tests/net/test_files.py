@@ -127,3 +127,9 @@ def test_the_shell_shows_counters(tmp_path):
     assert shown[:3] == ["Started 3 elements.", *["   1 | 78"] * 2]
     assert shown[-4].split() == ["d", "Discard", "2", "2", "2", "discarded"]
     assert shown[-3:] == ["d :: Discard", "  packets: 2", "  dropped, discarded: 2"]
+
+
+def test_a_capture_that_is_not_ethernet_is_pointed_out(net):
+    cooked = pcap(PACKETS[:1])
+    done = net(COPY, "IN=a", "OUT=b", a=cooked[:20] + bytes([113]) + cooked[21:])
+    assert done.stderr == "a holds packets of the type LINUX_SLL, not Ethernet\n"

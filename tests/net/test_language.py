@@ -80,6 +80,11 @@ def test_quotes_comments_and_variables(written, meant):
     assert data(f"define($x 1); InfiniteSource({written}\n) -> Discard") == meant
 
 
+def test_a_parameter_that_is_never_used_is_a_mistake():
+    with pytest.raises(unibpf.Error, match=r"has no \$PROT; did you mean PORT"):
+        Configuration("define($PORT 1) Idle -> Discard", {"PROT": 2})
+
+
 def test_a_parameter_overrides_a_define():
     text = "define($a 1, $b $a$a) InfiniteSource($b) -> Discard"
     assert (data(text), data(text, a=2), data(text, b=True)) == (b"11", b"22", b"true")

@@ -50,3 +50,19 @@ def test_past_the_limit_the_old_program_goes_on(guest):
         )
     passed = pipeline.collect()
     assert (numbers(passed), {packet.data[2] for packet in passed}) == (list(range(9000)), {0})
+
+
+def test_jumbo_packets_end_a_migration_before_any_is_lost(click):
+    pipeline = click(
+        FILTER.replace("FromDevice", "a :: FromDump(-)").replace("ToDevice", "b :: ToDump(-)")
+    )
+    packets = [packet + bytes(8000) for packet in numbered(40)]
+    with pytest.raises(unibpf.Error, match="4 jumbo packets"):
+        pipeline[1].replace(NET, "obey", migrate=lambda *_: pipeline.feed(packets, "a"))
+    assert numbers(pipeline.collect("b")) == list(range(40))
+
+
+def test_a_migration_cannot_start_another_replace(click):
+    element = click(FILTER)[1]
+    with pytest.raises(unibpf.Error, match="one replace at a time"):
+        element.replace(NET, "obey", migrate=lambda *_: element.replace(NET, "obey"))

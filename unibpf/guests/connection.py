@@ -27,6 +27,7 @@ class Connection:
     def __init__(self, console: Console, key: KeyLike | None, image: Path | None) -> None:
         self.console = console
         self.targets = Targets(console, image)
+        self.replacing = False
         self._chosen_key = key
 
     @cached_property

@@ -48,6 +48,13 @@ class Driver:
         sources = [each for each in self._plan["elements"] if "reads" in each]
         sinks = [each for each in self._plan["elements"] if "writes" in each]
         readers = [held.enter_context(closing(pcap.Reader(each["reads"]))) for each in sources]
+        for source, reader in zip(sources, readers, strict=True):
+            if reader.link != "EN10MB":
+                self._say(
+                    plain(
+                        f"{source['reads']} holds packets of the type {reader.link}, not Ethernet"
+                    )
+                )
         used = [Path(each["reads"]) for each in sources if each["reads"] != "-"]
         for sink in sinks:
             path = Path(sink["writes"])
@@ -114,8 +121,7 @@ class Driver:
         """Or until nothing more can happen."""
         while (left := min(moment, self._end) - time.monotonic()) > 0:
             chunk = next(self._chunks, None)
-            for name, run in itertools.groupby(chunk or (), lambda each: each[0]):
-                self._pipeline.feed((packet for _, packet in run), name)
+            self._pipeline.feed_mixed(chunk or ())
             busy = self._deliver()
             if chunk is None and self._pipeline.stops + self._file_stops >= stops:
                 return

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping
 from typing import Any, NamedTuple
 
 from unibpf.guests.connection import Connection
-from unibpf.guests.console import Console, malformed, numbers
+from unibpf.guests.console import Console, malformed, numbers, unhex
 from unibpf.guests.extension import Extension
 from unibpf.guests.version import Version
 from unibpf.plain import plain
@@ -57,15 +57,12 @@ class Element:
 class BPFElement(Element, Extension):
     """An element that runs a user's program."""
 
-    _faults_of: Callable[[int], list[bytes]]
-
     @classmethod
     def of(
         cls,
         element: Element,
         connection: Connection,
         extensions: MutableMapping[int, Extension],
-        faults_of: Callable[[int], list[bytes]],
     ) -> BPFElement:
         self = cls(connection.console, element.index, element._notes)
         number = self._read()[0]
@@ -76,7 +73,6 @@ class BPFElement(Element, Extension):
         engine, kind, name = (plain(word.decode("ascii", "replace")) for word in words)
         Extension.__init__(self, connection, number, engine, kind, name)
         self._refresh()
-        self._faults_of = faults_of
         extensions[number] = self
         return self
 
@@ -86,7 +82,8 @@ class BPFElement(Element, Extension):
     @property
     def faulted(self) -> list[bytes]:
         """The latest packets on which its program faulted, as the program left them."""
-        return self._faults_of(self.index)
+        rows = self._console.request(f"net-faulted {self.index}").splitlines()
+        return [unhex(row, "net-faulted") for row in rows]
 
     def __exit__(self, *exception: object) -> None:
         """It stays as long as its pipeline."""

@@ -116,8 +116,16 @@ class Extension:
         engine = engine or self.engine
         bundle = self._connection.prepare(path, name, engine, verify, options)
         with self._console.lock:
+            if self._connection.replacing:
+                raise Error(
+                    "a guest takes one replace at a time, so a migration cannot start another"
+                )
             old, self._version = self._current(), None  # after a failure, the guest is asked
-            self._version = replace(old, f"{self.id} {engine}", bundle, migrate)
+            self._connection.replacing = True
+            try:
+                self._version = replace(old, f"{self.id} {engine}", bundle, migrate)
+            finally:
+                self._connection.replacing = False
             self.engine = engine
         return self
 

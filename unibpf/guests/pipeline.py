@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import struct
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from unibpf import _native
@@ -22,8 +24,8 @@ from unibpf.net.pcap import Packet
 from unibpf.plain import decode, plain
 
 _RECORD = struct.Struct("<QIIHH")  # struct ub_record
-_FOR_FILE, _FOR_DEVICE, _PRINTED, _FAULTED = range(4)
-_KEPT_LINES, _KEPT_FAULTS = 1 << 20, 16
+_FOR_FILE, _FOR_DEVICE, _PRINTED = range(3)
+_KEPT_LINES = 1 << 20
 _MOST_PIECES = 64  # what the guest's outbox holds, twice over
 _STUCK_SECONDS = 10
 
@@ -42,7 +44,6 @@ class Pipeline(Mapping[str | int, Element]):
         self._console = connection.console
         self._packets: dict[tuple[int, int], list[Packet]] = defaultdict(list)
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
-        self._faulted: dict[int, deque[bytes]] = defaultdict(lambda: deque(maxlen=_KEPT_FAULTS))
         self.plan: Mapping[str, Any] | None = None
         """The files and the script of its configuration, if this client loaded that."""
         self._keeps = True
@@ -57,7 +58,7 @@ class Pipeline(Mapping[str | int, Element]):
         except (ValueError, TypeError, LookupError, RecursionError):
             raise malformed("net-notes") from None
         self._elements = [
-            BPFElement.of(each, connection, extensions, self._faults_of) if has_program else each
+            BPFElement.of(each, connection, extensions) if has_program else each
             for each, has_program in zip(self._elements, runs_programs, strict=True)
         ]
         self._by_name = {each.element_name: each for each in self._elements}
@@ -104,22 +105,29 @@ class Pipeline(Mapping[str | int, Element]):
         """
         if isinstance(packets, str | bytes | bytearray):
             raise Error("feed takes a list of packets; for one, write [packet]")
-        index, piece = self._edge(to, "FromDevice", "FromDump"), bytearray()
-        for each in packets:
+        self.feed_mixed(zip(itertools.repeat(to), packets))
+
+    def feed_mixed(self, packets: Iterable[tuple[int | str, Any]]) -> None:
+        """The same for pairs of a device or a FromDump, and a packet."""
+        index_of, piece = cache(lambda to: self._edge(to, "FromDevice", "FromDump")), bytearray()
+        for to, each in packets:
             data, ns, uncaptured = each if isinstance(each, Packet) else (_bytes_of(each), 0, 0)
             # The guest counts one that is too long, and needs no more of it for that.
-            record = _RECORD.pack(ns, len(data), uncaptured, 0, 0) + data[: _native.MAX_DATA + 1]
+            record = (
+                _RECORD.pack(ns, len(data), uncaptured, 0, index_of(to))
+                + data[: _native.MAX_DATA + 1]
+            )
             if len(piece) + len(record) > _native.PIECE:
-                self._send(index, piece)
+                self._send(piece)
             piece += record
             if len(data) > _native.MAX_DATA:
-                self._send(index, piece)
-        self._send(index, piece)
+                self._send(piece)
+        self._send(piece)
 
-    def _send(self, index: int, piece: bytearray) -> None:
+    def _send(self, piece: bytearray) -> None:
         deadline = time.monotonic() + _STUCK_SECONDS
         while piece:
-            reply = self._console.request(f"net-feed {index}", bytes(piece))
+            reply = self._console.request("net-feed", bytes(piece))
             (left,) = numbers(reply, 1, "net-feed")
             del piece[: max(len(piece) - left, 0)]
             if left:
@@ -150,10 +158,6 @@ class Pipeline(Mapping[str | int, Element]):
             self.poll()
         return [self._lines.popleft() for _ in range(len(self._lines))]
 
-    def _faults_of(self, index: int) -> list[bytes]:
-        self.poll()
-        return list(self._faulted[index])
-
     def poll(self, seconds: float = 0.01) -> bool:
         """Fetches what waits for the host. Returns whether a source or a queue has more to send.
 
@@ -178,8 +182,6 @@ class Pipeline(Mapping[str | int, Element]):
             data = records[at - size : at]
             if kind == _PRINTED:
                 self._lines.append(plain(decode(data)))
-            elif kind == _FAULTED:
-                self._faulted[origin].append(data)
             elif self._keeps or kind == _FOR_FILE:
                 self._packets[kind, origin].append(Packet(data, ns, uncaptured))
         if at != len(records):

@@ -86,12 +86,14 @@ def notes_of(configuration: Configuration | bytes) -> dict[str, Any]:
 
 def _program(node: Node, program: Program, spec: Spec, key: Key) -> bytes:
     options, native = build.Options.of(program.options or {}), program.engine == "native"
+    wanted = "xdp" if node.runs_as == "XDP" else "bpffilter"
     try:
-        return bytes(
-            build.bundle_for(
-                program.path, program.name, lambda: (spec, key), options, native=native
-            )
+        bundle = build.bundle_for(
+            program.path, program.name, lambda: (spec, key), options, native=native
         )
+        if bundle.type != wanted:
+            raise Error(f"{node.kind} takes a program of the type {wanted}, not {bundle.type}")
+        return bytes(bundle)
     except Denied as denied:
         denied.reason = f"{node.name}, at {node.place!r}: {denied.reason}"
         raise

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from unibpf import _native, files
 from unibpf.errors import Error
+from unibpf.keywords import nearest
 from unibpf.net import syntax, text, wiring
 from unibpf.net.arguments import Arguments, Context
 from unibpf.net.classes import classes
@@ -15,8 +17,8 @@ from unibpf.net.node import Node
 from unibpf.plain import plain
 
 MAX_BUFFERS = 1 << 18
-_SPARE_BUFFERS = 512  # for waves, and the copies that are made in them
-_DEVICE_BUFFERS = 768  # its two rings, and its backlog
+_SPARE_BUFFERS = 768  # for waves, and the copies that are made in them
+_DEVICE_BUFFERS = 512 + _native.MAX_BACKLOG  # the first are for its two rings
 
 
 def default_mac(device: int) -> str:
@@ -42,6 +44,9 @@ class Configuration:
         }
         tree, start = syntax.parse(source, self.file)
         macs = {f"MAC{device}": default_mac(device) for device in range(_native.MAX_DEVICES)}
+        known = {*macs, *re.findall(r"\$\{?(\w+)", source)}
+        for name in self.parameters.keys() - known:
+            raise Error(f"{file} has no ${name}{nearest(name, known - set(macs))}")
         flattener = Flattener(start, classes(), self.parameters, macs)
         links = flattener.flatten(tree)
         pulled = wiring.connect(flattener.nodes, links)
@@ -73,7 +78,7 @@ class Configuration:
     def _size_pool(self) -> None:
         """Each node asks for what it may keep, and the first for what they all share."""
         replaceable = any("file" in node.notes and node.program for node in self.nodes)
-        held = (_native.MAX_HELD + 256) * replaceable
+        held = _native.MAX_HELD * replaceable
         self.nodes[0].buffers += (
             _SPARE_BUFFERS + held + _DEVICE_BUFFERS * len(set(self.devices.values()))
         )

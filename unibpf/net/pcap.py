@@ -44,7 +44,7 @@ def _library() -> ctypes.CDLL:
         "dump_open",
     ):
         getattr(library, f"pcap_{name}").restype = c_void_p
-    library.pcap_geterr.restype = c_char_p
+    library.pcap_geterr.restype = library.pcap_datalink_val_to_name.restype = c_char_p
     return library
 
 
@@ -57,6 +57,9 @@ class Reader:
         if not opened:
             raise self._error(problem.value)
         self._handle = c_void_p(opened)
+        number = _library().pcap_datalink(self._handle)
+        self.link = (_library().pcap_datalink_val_to_name(number) or b"%d" % number).decode()
+        """libpcap's name for the header that its packets start with."""
 
     def _error(self, message: bytes) -> Error:
         return Error(

@@ -49,6 +49,20 @@ static bool counters(struct ub_request *request)
     return true;
 }
 
+static bool faulted(struct ub_request *request)
+{
+    struct ub_element *element = NULL;
+    if (!take_element(request, &element))
+        return false;
+    uint64_t count = element->faulted ? element->faulted->count : 0;
+    for (uint64_t i = count - ub_min(count, UB_KEPT_FAULTS); i < count; i++) {
+        const struct ub_copy *copy = &element->faulted->copies[i % UB_KEPT_FAULTS];
+        ub_write_hex(&request->reply, copy->bytes, copy->size);
+        ub_print(&request->reply, "\n");
+    }
+    return true;
+}
+
 static bool timing(struct ub_request *request)
 {
     if (!has_pipeline(request))
@@ -59,13 +73,15 @@ static bool timing(struct ub_request *request)
     return true;
 }
 
-/* Takes a wave's worth of records, or fewer if it must wait for a buffer. */
+/* Takes a wave's worth of this source's records, or fewer if it must wait for a buffer. */
 static void unpack(struct ub_element *source, size_t longest, struct ub_span *records,
                    struct ub_packets *packets)
 {
     struct ub_record record;
     while (packets->count < UB_BATCH && records->size >= sizeof(record)) {
         memcpy(&record, records->start, sizeof(record));
+        if (record.origin != source - source->pipeline->elements)
+            return;
         size_t size = ub_min(sizeof(record) + record.size, records->size);
         bool fits = record.size <= longest && size == sizeof(record) + record.size;
         struct ub_packet *packet =
@@ -86,33 +102,38 @@ static void unpack(struct ub_element *source, size_t longest, struct ub_span *re
     }
 }
 
+static bool feed_wave(struct ub_pipeline *pipeline, struct ub_span *records, struct ub_text *error)
+{
+    uint32_t origin = ((const struct ub_record *)records->start)->origin;
+    struct ub_element *source = &pipeline->elements[origin % pipeline->count];
+    struct ub_packets packets = {0};
+    for (uint32_t device = 0; origin < pipeline->count && device < UNIBPF_MAX_DEVICES; device++) {
+        if (pipeline->devices[device].source == source) {
+            unpack(source, UB_MAX_FRAME, records, &packets);
+            ub_device_receive(pipeline, device, &packets);
+            return true;
+        }
+    }
+    if (origin >= pipeline->count || !ub_is(ub_string(source->class->name, SIZE_MAX), "FromDump"))
+        return ub_fail(error, "only a FromDump, or a device's first FromDevice, can be fed");
+    unpack(source, UB_MAX_DATA, records, &packets);
+    ub_wave(source, &packets, source->class->handle);
+    return true;
+}
+
 /* Replies with the bytes that it has left, which the host sends again after collecting. */
 static bool feed(struct ub_request *request)
 {
-    struct ub_element *source = NULL;
+    struct ub_pipeline *pipeline = request->runtime->pipeline;
     struct ub_span records;
-    if (!take_element(request, &source) || !ub_take_bytes(request, &records))
+    if (!has_pipeline(request) || !ub_take_bytes(request, &records))
         return false;
-    struct ub_pipeline *pipeline = source->pipeline;
-    uint32_t device = 0;
-    while (device < UNIBPF_MAX_DEVICES && pipeline->devices[device].source != source)
-        device++;
-    if (device == UNIBPF_MAX_DEVICES &&
-        !ub_is(ub_string(source->class->name, SIZE_MAX), "FromDump"))
-        return ub_fail(&request->reply,
-                       "only a FromDump, or a device's first FromDevice, can be fed");
-
     while (records.size >= sizeof(struct ub_record) && !ub_outbox_is_filling(&pipeline->outbox)) {
-        struct ub_packets packets = {0};
         ub_pipeline_step(pipeline);
         if (pipeline->congested)
             break;
-        unpack(source, device < UNIBPF_MAX_DEVICES ? UB_MAX_FRAME : UB_MAX_DATA, &records,
-               &packets);
-        if (device < UNIBPF_MAX_DEVICES)
-            ub_device_receive(pipeline, device, &packets);
-        else
-            ub_wave(source, &packets, source->class->handle);
+        if (!feed_wave(pipeline, &records, &request->reply))
+            return false;
     }
     ub_print(&request->reply, "%zu\n", records.size);
     return true;
@@ -141,8 +162,9 @@ const struct ub_command ub_net_commands[] = {
     {"net-load", "SIZE OFFSET HEX", load},
     {"net-notes", "OFFSET", notes},
     {"net-counters", "ELEMENT", counters},
+    {"net-faulted", "ELEMENT", faulted},
     {"net-timing", "", timing},
-    {"net-feed", "ELEMENT RECORDS", feed},
+    {"net-feed", "RECORDS", feed},
     {"net-collect", "NS", collect},
     {0},
 };

@@ -132,8 +132,7 @@ uint32_t ub_device_send(struct ub_element *element, uint32_t number, struct ub_p
     device->feeders |= packet->device < UNIBPF_MAX_DEVICES ? 1U << packet->device : 0;
 
     /* A large buffer spans pages, and many headers may have used up the room in front. */
-    if (packet->ceiling - packet->floor > UNIBPF_PAGE ||
-        packet->data - packet->floor < PORT_HEADROOM) {
+    if (ub_is_large(packet) || packet->data - packet->floor < PORT_HEADROOM) {
         struct ub_packet *copy = ub_packet_new(&pipeline->pool, record.size);
         if (!copy)
             return ub_drop(element, packet, UB_NO_BUFFER);

@@ -90,7 +90,6 @@ void ub_say(struct ub_element *element, const struct ub_text *line);
 #define UB_SWITCH(name, element, packet) UB_DEFINE_HANDLER(name, element, packet, true)
 
 #define UB_INLINE static inline __attribute__((always_inline))
-// NOLINTBEGIN(bugprone-macro-parentheses): they name parameters
 #define UB_DEFINE_HANDLER(name, element, packet, switches)                                         \
     UB_INLINE uint32_t name##_one(struct ub_element *, struct ub_packet *);                        \
     static void name(struct ub_element *self, uint64_t batch)                                      \
@@ -98,7 +97,6 @@ void ub_say(struct ub_element *element, const struct ub_text *line);
         ub_each(self, batch, name##_one, switches);                                                \
     }                                                                                              \
     UB_INLINE uint32_t name##_one(struct ub_element *element, struct ub_packet *packet)
-// NOLINTEND(bugprone-macro-parentheses)
 
 UB_INLINE void ub_each(struct ub_element *element, uint64_t batch,
                        uint32_t (*handle)(struct ub_element *, struct ub_packet *), bool switches)

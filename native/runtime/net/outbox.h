@@ -4,7 +4,7 @@
 
 #include "text.h"
 
-enum ub_record_kind { UB_FOR_FILE, UB_FOR_DEVICE, UB_PRINTED, UB_FAULTED };
+enum ub_record_kind { UB_FOR_FILE, UB_FOR_DEVICE, UB_PRINTED };
 
 /* Followed by `size` bytes. The host feeds packets in the same form. */
 struct ub_record {

@@ -23,8 +23,8 @@ bool ub_pool_init(struct ub_pool *pool, struct ub_box *box, uint32_t ordinary, u
         struct ub_packet *packet = &pool->all[i];
         /* Staggered, or the headers of a batch would all compete for two sets of the cache. */
         packet->home = buffer + HEADROOM + (size_t)(i / 2 % 4) * CACHE_LINE;
-        packet->floor = buffer;
-        packet->ceiling = i < ordinary ? buffer + ORDINARY : packet->home + UB_MAX_DATA;
+        packet->floor = packet->home - HEADROOM;
+        packet->ceiling = packet->home + (i < ordinary ? UB_MAX_FRAME : UB_MAX_DATA);
         buffer += i < ordinary ? ORDINARY : LARGE;
         ub_packet_free(pool, packet);
     }
@@ -38,7 +38,8 @@ struct ub_packet *ub_packet_new(struct ub_pool *pool, size_t size)
     if (!packet)
         return NULL;
     *list = packet->next;
-    memset(&packet->ip, 0, offsetof(struct ub_packet, known) - offsetof(struct ub_packet, ip));
+    memset((void *)&packet->ip, 0,
+           offsetof(struct ub_packet, known) - offsetof(struct ub_packet, ip));
     packet->device = UB_NO_DEVICE;
     packet->data = packet->known = packet->home;
     packet->end = packet->data + size;

@@ -17,6 +17,15 @@ struct ub_output {
     uint32_t port;
 };
 
+/* The starts of the last packets on which a program has faulted. */
+struct ub_faulted {
+    uint64_t count;
+    struct ub_copy {
+        uint32_t size;
+        uint8_t bytes[UB_MAX_FRAME];
+    } copies[UB_KEPT_FAULTS];
+};
+
 struct ub_element {
     const struct ub_element_class *class;
     struct ub_pipeline *pipeline;
@@ -34,6 +43,7 @@ struct ub_element {
     struct ub_span settings;
     void *block;
     uint64_t lost_lines;
+    const struct ub_faulted *faulted; /* if it has a program */
     struct ub_drops {
         const char *reason;
         uint64_t count;

@@ -1,12 +1,10 @@
 /* Moves one wave of packets through the graph. */
 #include "element.h"
 
-/* These bound a graph that copies packets in a cycle. */
-enum { MAX_DEPTH = 128, SENDS_A_WAVE = 1 << 16 };
+/* These bound a graph that copies packets without end. */
+enum { MAX_DEPTH = 128, SENDS_A_WAVE = 1 << 20 };
 
 #define EACH_SLOT(rest, batch) for (uint64_t rest = (batch); rest; rest &= rest - 1)
-
-static const char looping[] = "caught in a cycle";
 
 static struct ub_packet *first_of(const struct ub_pipeline *pipeline, uint64_t batch)
 {
@@ -55,7 +53,7 @@ static void deliver(struct ub_element *from, struct ub_output *output)
     output->batch = 0;
     EACH_SLOT(rest, to <= from ? batch : 0)
     if (++first_of(pipeline, rest)->laps > UB_MAX_LAPS) {
-        ub_drop(from, first_of(pipeline, rest), looping);
+        ub_drop(from, first_of(pipeline, rest), "caught in a cycle");
         batch ^= rest & -rest;
     }
     EACH_SLOT(rest, to->input_count > 1 ? batch : 0)
@@ -111,7 +109,7 @@ void ub_interpose(struct ub_element *element, uint64_t slot)
 
     for (struct ub_packet *packet = NULL; (packet = ub_packets_take(&sent));) {
         if (!allowed) {
-            ub_drop(element, packet, looping);
+            ub_drop(element, packet, "copied too often");
             continue;
         }
         pipeline->slots[__builtin_ctzll(slot)] = packet;

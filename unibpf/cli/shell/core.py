@@ -100,11 +100,14 @@ class Shell:
         return False
 
     def extension(self, wanted: str) -> Extension:
-        """By its id, or the newest with this name."""
+        """By its id, the newest with this name, or by the name of its element."""
         loaded = self.guest.extensions
         for each in reversed(loaded):
             if wanted in (str(each.id), each.name):
                 return each
+        with contextlib.suppress(Error):
+            if isinstance(element := self.guest.pipeline[wanted], Extension):
+                return element
         names = ", ".join(f"{each.id} ({each.name})" for each in loaded) or "nothing"
         raise Error(f"there is no extension {wanted}; the guest has: {names}")
 

@@ -12,10 +12,12 @@ struct bpf {
     bool from_ip_header; /* is where the program's data starts */
 
     struct ub_packets held; /* for a migration, and behind those that were */
+    uint32_t large_held;
     /* Of the batch that is being run. A fault ends the run at once, so they are kept here. */
     uint64_t left;
     uint64_t dropped;
     uint32_t results[UB_BATCH];
+    struct ub_faulted faulted;
 };
 
 UB_INLINE void write_context(uint8_t *box, bool is_xdp, uint32_t data, uint32_t end, uint32_t port)
@@ -54,6 +56,8 @@ static bool run_apart(struct ub_run *run, struct ub_packet *packet, uint8_t *dat
     int64_t size = run->packet.end - run->packet.data;
     if (moved < packet->floor - data || moved + size > packet->ceiling - data)
         return false;
+    if (data + moved > packet->end) /* the bytes that it has skipped are an earlier packet's */
+        memset(packet->end, 0, data + moved - packet->end);
     packet->data = moved ? data + moved : packet->data;
     packet->end = (uint8_t *)memcpy(data + moved, run->box + run->packet.data, size) + size;
     packet->known = packet->data < packet->known ? packet->data : packet->known;
@@ -136,33 +140,31 @@ static void route(struct ub_element *element, uint64_t batch)
 
 static void run_batch(struct ub_element *element, uint64_t batch)
 {
-    struct ub_pipeline *pipeline = element->pipeline;
+    const struct ub_pipeline *pipeline = element->pipeline;
     struct bpf *self = element->state;
     bool busy = ub_set_busy(true);
     self->dropped = 0;
     for (self->left = batch; !ub_run_guarded(&element->extension->run, run_rest, element);
          self->left &= self->left - 1) {
         const struct ub_packet *packet = pipeline->slots[__builtin_ctzll(self->left)];
-        struct ub_record copy = {packet->ns, ub_length(packet), 0, UB_FAULTED,
-                                 element - pipeline->elements};
+        struct ub_copy *copy = &self->faulted.copies[self->faulted.count++ % UB_KEPT_FAULTS];
+        copy->size = ub_min(ub_length(packet), sizeof(copy->bytes));
+        memcpy(copy->bytes, packet->data, copy->size);
         ub_run_record_fault(&element->extension->run);
-        ub_outbox_add(&pipeline->outbox, copy, packet->data);
         drop_slot(element, __builtin_ctzll(self->left), "the program faulted");
     }
     ub_set_busy(busy);
     route(element, batch & ~self->dropped);
 }
 
-/* Past the limit the migration is given up. The queue has some more room, for the time that it
- * takes to drain. */
+/* Past a limit the migration is given up. */
 UB_ELEMENT(hold, element, packet)
 {
     struct bpf *self = element->state;
     element->due = 0;
-    if (self->held.count >= UB_MAX_HELD)
+    self->large_held += ub_is_large(packet);
+    if (self->held.count >= UB_MAX_HELD || self->large_held > UB_MAX_LARGE_HELD)
         element->extension->held_until = 0;
-    if (self->held.count >= UB_MAX_HELD + UB_MAX_BACKLOG)
-        return ub_drop(element, packet, "too many waited for a migration");
     ub_packets_add(&self->held, packet);
     return UB_TAKEN;
 }
@@ -173,6 +175,14 @@ static void handle(struct ub_element *element, uint64_t batch)
     (element->extension->held_until || self->held.count ? hold : run_batch)(element, batch);
 }
 
+static void run_held(struct ub_element *element, uint64_t batch)
+{
+    struct bpf *self = element->state;
+    for (uint64_t rest = batch; rest; rest &= rest - 1)
+        self->large_held -= ub_is_large(element->pipeline->slots[__builtin_ctzll(rest)]);
+    run_batch(element, batch);
+}
+
 static bool has_room(const struct ub_pipeline *pipeline)
 {
     for (size_t i = 0; i < UB_COUNT(pipeline->devices); i++)
@@ -181,7 +191,8 @@ static bool has_room(const struct ub_pipeline *pipeline)
     return !ub_outbox_is_filling(&pipeline->outbox);
 }
 
-/* At least twice as many as a device brings meanwhile, so that it catches up. */
+/* At least twice as many as a device brings meanwhile, so that it catches up. A slow device may
+ * have nothing to do with this element, so it holds nothing back that is over the limits. */
 static uint64_t release(struct ub_element *element)
 {
     const struct ub_pipeline *pipeline = element->pipeline;
@@ -191,8 +202,12 @@ static uint64_t release(struct ub_element *element)
         extension->held_until = 0;
     if (extension->held_until)
         return pipeline->now + UB_SECOND / 100;
-    for (int i = 0; self->held.count && !pipeline->congested && (i < 2 || has_room(pipeline)); i++)
-        ub_wave(element, &self->held, run_batch);
+    for (int i = 0; self->held.count; i++) {
+        bool over = self->held.count >= UB_MAX_HELD || self->large_held > UB_MAX_LARGE_HELD;
+        if (!over && (pipeline->congested || (i >= 2 && !has_room(pipeline))))
+            break;
+        ub_wave(element, &self->held, run_held);
+    }
     return self->held.count ? 0 : UB_NEVER;
 }
 
@@ -203,29 +218,56 @@ static void report(const struct ub_element *element, struct ub_text *text)
         ub_print(text, "%u held\n", self->held.count);
 }
 
-static bool start(struct ub_element *element, struct ub_text *error);
-
-#define PROGRAM sizeof(struct bpf), start, handle, release, report
-
-const struct ub_element_class ub_bpf_classes[] = {
-    {"XDP", PROGRAM},
-    {"BPFFilter", PROGRAM},
-    {"BPFRewriter", PROGRAM},
-    {"BPFClassifier", PROGRAM},
-    {"Classifier", PROGRAM},
-    {"IPClassifier", PROGRAM},
-    {0},
-};
-
-static bool start(struct ub_element *element, struct ub_text *error)
+static bool start(struct ub_element *element, const char *type, uint32_t first, const char *beyond,
+                  struct ub_text *error)
 {
-    static const char meaningless[] = "the program's result has no meaning";
-    static const struct bpf states[] = {{2, "no such output"}, {2, meaningless},
-                                        {1, meaningless},      {0, "no such output"},
-                                        {0, "filtered"},       {0, "filtered", true}};
-    size_t row = element->class - ub_bpf_classes;
-    const char *type = row ? "bpffilter" : "xdp";
-    *(struct bpf *)element->state = states[row];
+    struct bpf *self = element->state;
+    self->first = first;
+    self->beyond = beyond;
+    element->faulted = &self->faulted;
     return (element->extension && element->extension->type == ub_type_named(type)) ||
            ub_fail(error, "%s takes a program of the type %s", element->class->name, type);
 }
+
+static bool start_xdp(struct ub_element *element, struct ub_text *error)
+{
+    return start(element, "xdp", 2, "no such output", error);
+}
+
+static bool start_filter(struct ub_element *element, struct ub_text *error)
+{
+    return start(element, "bpffilter", 2, "the program's result has no meaning", error);
+}
+
+static bool start_rewriter(struct ub_element *element, struct ub_text *error)
+{
+    return start(element, "bpffilter", 1, "the program's result has no meaning", error);
+}
+
+static bool start_classifier(struct ub_element *element, struct ub_text *error)
+{
+    return start(element, "bpffilter", 0, "no such output", error);
+}
+
+static bool start_rules(struct ub_element *element, struct ub_text *error)
+{
+    return start(element, "bpffilter", 0, "filtered", error);
+}
+
+static bool start_ip_rules(struct ub_element *element, struct ub_text *error)
+{
+    ((struct bpf *)element->state)->from_ip_header = true;
+    return start_rules(element, error);
+}
+
+#define PROGRAM(start) sizeof(struct bpf), start, handle, release, report
+
+const struct ub_element_class ub_bpf_classes[] = {
+    {"XDP", PROGRAM(start_xdp)},
+    {"BPFFilter", PROGRAM(start_filter)},
+    {"BPFRewriter", PROGRAM(start_rewriter)},
+    {"BPFClassifier", PROGRAM(start_classifier)},
+    {"Classifier", PROGRAM(start_rules)},
+    {"IPClassifier", PROGRAM(start_ip_rules)},
+    {0},
+};

@@ -24,7 +24,7 @@ static uint64_t send_batch(struct ub_element *element)
     if (pipeline->congested || ub_outbox_is_filling(&pipeline->outbox))
         return pipeline->now + UB_SECOND / 5000;
     size_t bytes = 0;
-    for (int i = 0; i < UB_BATCH && source->left && bytes <= UB_BATCH * UB_MAX_FRAME; i++) {
+    for (int i = 0; i < UB_BATCH && source->left && bytes <= (size_t)UB_BATCH * UB_MAX_FRAME; i++) {
         struct ub_packet *packet = ub_packet_new(&pipeline->pool, source->data.size);
         if (!packet)
             break;
