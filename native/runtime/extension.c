@@ -119,6 +119,7 @@ struct ub_extension *ub_extension_open(struct unibpf *runtime, struct ub_span bu
 
 bool ub_extension_build(struct ub_extension *extension, struct ub_text *error)
 {
+    ub_yield();
     extension->run.box = extension->box->base;
     for (uint32_t i = 0; i < extension->bundle.map_count; i++, ub_yield())
         if (!make_map(extension, i, error))

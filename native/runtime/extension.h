@@ -10,7 +10,7 @@
 struct ub_element;
 
 struct ub_extension {
-    struct ub_run run;
+    struct ub_run run; /* first, where run.c expects it */
     struct unibpf *runtime;
     struct ub_box *box;
     uint32_t id;

@@ -26,12 +26,14 @@ bool ub_replace_prepare(struct ub_extension *old, struct ub_span bundle,
     struct ub_extension *new = ub_extension_open(runtime, bundle, engine, error);
     if (!new)
         return false;
+    ub_yield();
     (new->box = old->box)->users++;
     if (!may_follow(old, new, error) || !ub_carry_prepare(old, new, migrate, error) ||
         !ub_extension_build(new, error)) {
         ub_extension_destroy(new);
         return false;
     }
+    ub_yield();
     runtime->replace = (struct ub_replace){old, new};
     if (migrate && old->element)
         new->held_until = old->held_until =
@@ -93,6 +95,7 @@ bool ub_replace_commit(struct unibpf *runtime, struct ub_text *error)
         ub_extension_drain(old, true);
         hand_over(old, new);
         runtime->replace.new = old; /* now it is the one to go */
+        ub_yield();
     }
     ub_replace_cancel(runtime);
     return done;

@@ -133,8 +133,10 @@ bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument)
 
 static inline struct ub_outcome execute(struct ub_run *run, int64_t budget)
 {
-    const struct ub_program *program = &run->extension->programs[0];
-    run->extension->history.runs++;
+    /* A run is the start of its extension, so these addresses need no load. */
+    struct ub_extension *extension = (struct ub_extension *)run;
+    const struct ub_program *program = &extension->programs[0];
+    extension->history.runs++;
     struct ub_outcome outcome = program->entry(run->box, UB_CONTEXT, run->table, budget, program);
     return __builtin_expect(run->next != NULL, 0) ? follow_tail_calls(run, outcome) : outcome;
 }

@@ -166,32 +166,46 @@ void ub_probes_list(const struct ub_extension *extension, struct ub_text *reply)
 
 /* ---- From the trampolines ---- */
 
-static struct tracer_md *describe(const struct probe *probe, const uint64_t *arguments,
-                                  const uintptr_t *slot)
+/* What a probe is told of a call. */
+struct moment {
+    const uint64_t *arguments;
+    const uintptr_t *slot;
+    bool returning;
+    uint64_t result;
+    uint64_t elapsed_ns;
+};
+
+/* All loads come before the stores into the box. A processor that does not speculate past stores,
+ * as in many VMs, would otherwise wait at each. */
+static inline __attribute__((always_inline)) void fire(const struct probe *probe, struct moment now)
 {
     enum {
         DATA = UB_CONTEXT + offsetof(struct tracer_md, ctx),
         END = DATA + sizeof(struct UbpfTracerCtx)
     };
-    struct ub_run *run = &probe->extension->run;
-    struct tracer_md *context = (struct tracer_md *)(run->box + UB_CONTEXT);
-    run->packet = (struct ub_extent){DATA, DATA, DATA, END, END};
-    context->data = (char *)DATA;
-    context->data_end = (char *)END;
-    context->data_meta = DATA;
-    context->ctx.traced_function_address = probe->function;
-    memcpy(context->arguments, arguments, sizeof(context->arguments));
-    context->caller = ub_call_caller(slot);
-    context->call = (uintptr_t)slot;
-    context->returning = context->result = context->elapsed_ns = 0;
-    return context;
-}
-
-static void fire(const struct probe *probe)
-{
+    struct ub_extension *extension = probe->extension;
+    struct tracer_md *context = (struct tracer_md *)(extension->run.box + UB_CONTEXT);
+    const uint64_t *in = now.arguments;
+    if (__builtin_expect(extension->run.in_use, 0)) { /* by a run that the host has asked for */
+        extension->history.skipped++;
+        return;
+    }
+    uintptr_t caller =
+        *now.slot == (uintptr_t)ub_return_trampoline ? ub_call_caller(now.slot) : *now.slot;
+    *context = (struct tracer_md){(char *)DATA,
+                                  (char *)END,
+                                  DATA,
+                                  {probe->function},
+                                  {in[0], in[1], in[2], in[3], in[4], in[5]},
+                                  caller,
+                                  (uintptr_t)now.slot,
+                                  now.returning,
+                                  now.result,
+                                  now.elapsed_ns};
+    extension->run.packet = (struct ub_extent){DATA, DATA, DATA, END, END};
     uint64_t value = 0;
-    if (!ub_run_once(&probe->extension->run, &value))
-        ub_probes_detach(probe->extension, (struct ub_span){0});
+    if (!ub_run_once(&extension->run, &value))
+        ub_probes_detach(extension, (struct ub_span){0});
 }
 
 static void skip(uintptr_t site, unsigned moments)
@@ -213,15 +227,6 @@ static void await_return(struct ub_registers *registers, uintptr_t site)
     call->entered_ns = ub_program_clock(find(site, NULL)->extension->runtime);
 }
 
-/* Whether the probe can run now. If it is in a run that the host asked for, it is skipped. */
-static bool is_due(const struct probe *probe, uintptr_t site, enum ub_moment moment)
-{
-    if (probe->site != site || !(probe->moments & moment))
-        return false;
-    probe->extension->history.skipped += probe->extension->run.in_use;
-    return !probe->extension->run.in_use;
-}
-
 void ub_on_entry(struct ub_registers *registers)
 {
     uintptr_t site = registers->resume - UB_SITE_SIZE;
@@ -231,10 +236,8 @@ void ub_on_entry(struct ub_registers *registers)
     }
     unsigned moments = 0;
     for (const struct probe *probe = *chain_of(site); probe; probe = probe->next) {
-        if (is_due(probe, site, UB_AT_ENTRY)) {
-            describe(probe, registers->arguments, &registers->caller);
-            fire(probe);
-        }
+        if (probe->site == site && probe->moments & UB_AT_ENTRY)
+            fire(probe, (struct moment){registers->arguments, &registers->caller});
         moments |= probe->site == site ? probe->moments : 0;
     }
     if (moments & UB_AT_RETURN)
@@ -250,13 +253,11 @@ void ub_on_return(struct ub_registers *registers)
     if (busy)
         skip(call->site, UB_AT_RETURN);
     for (const struct probe *probe = *chain_of(call->site); probe && !busy; probe = probe->next) {
-        if (probe->serial <= call->newest_probe && is_due(probe, call->site, UB_AT_RETURN)) {
+        if (probe->serial <= call->newest_probe && probe->site == call->site &&
+            probe->moments & UB_AT_RETURN) {
             now = now ? now : ub_program_clock(probe->extension->runtime);
-            struct tracer_md *context = describe(probe, call->arguments, &registers->resume);
-            context->returning = true;
-            context->result = registers->result;
-            context->elapsed_ns = now - call->entered_ns;
-            fire(probe);
+            fire(probe, (struct moment){call->arguments, &registers->resume, true,
+                                        registers->result, now - call->entered_ns});
         }
     }
     ub_set_busy(busy);
