@@ -20,7 +20,7 @@ from unibpf.guests.element import BPFElement, Element
 from unibpf.guests.extension import Extension
 from unibpf.keywords import nearest
 from unibpf.net import drawing
-from unibpf.net.pcap import Packet
+from unibpf.net.pcap import Packet, bytes_of
 from unibpf.plain import decode, plain
 
 _RECORD = struct.Struct("<QIIHH")  # struct ub_record
@@ -111,7 +111,7 @@ class Pipeline(Mapping[str | int, Element]):
         """The same for pairs of a device or a FromDump, and a packet."""
         index_of, piece = cache(lambda to: self._edge(to, "FromDevice", "FromDump")), bytearray()
         for to, each in packets:
-            data, ns, uncaptured = each if isinstance(each, Packet) else (_bytes_of(each), 0, 0)
+            data, ns, uncaptured = each if isinstance(each, Packet) else (bytes_of(each), 0, 0)
             # The guest counts one that is too long, and needs no more of it for that.
             record = (
                 _RECORD.pack(ns, len(data), uncaptured, 0, index_of(to))
@@ -211,9 +211,3 @@ class Pipeline(Mapping[str | int, Element]):
 
     def __repr__(self) -> str:
         return f"<Pipeline of {len(self)} elements>"
-
-
-def _bytes_of(packet: Any) -> bytes:
-    if not isinstance(packet, bytes | bytearray | memoryview) and not hasattr(packet, "__bytes__"):
-        raise Error(f"a packet must be bytes, not {type(packet).__name__}")
-    return bytes(packet)

@@ -15,6 +15,7 @@ from functools import cache
 from typing import Any, Self
 
 from unibpf.errors import Error
+from unibpf.net.pcap import bytes_of
 
 _LENGTH = struct.Struct(">I")
 _LONGEST_FRAME = 65535
@@ -81,7 +82,7 @@ class HostCable(Cable):
         """
         if isinstance(frames, str | bytes | bytearray):
             raise Error("send takes a list of frames; for one, write [frame]")
-        whole = [each if type(each) is bytes else _bytes_of(each) for each in frames]
+        whole = [each if type(each) is bytes else bytes_of(each, "frame") for each in frames]
         sizes = set(map(len, whole))
         if not sizes:
             return
@@ -188,9 +189,3 @@ def _hold(end: socket.socket, size: int) -> None:
 def _close_all(ends: list[socket.socket]) -> None:
     while ends:
         ends.pop().close()
-
-
-def _bytes_of(frame: Any) -> bytes:
-    if not isinstance(frame, bytes | bytearray | memoryview) and not hasattr(frame, "__bytes__"):
-        raise Error(f"a frame must be bytes, not {type(frame).__name__}")
-    return bytes(frame)

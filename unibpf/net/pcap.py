@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from ctypes import POINTER, byref, c_char_p, c_void_p
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unibpf import files
 from unibpf.errors import Error
@@ -26,6 +26,13 @@ class Packet(NamedTuple):
 
     def __bytes__(self) -> bytes:
         return self.data
+
+
+def bytes_of(packet: Any, noun: str = "packet") -> bytes:
+    """A number is refused, which `bytes` would take for a length."""
+    if not isinstance(packet, bytes | bytearray | memoryview) and not hasattr(packet, "__bytes__"):
+        raise Error(f"a {noun} must be bytes, not {type(packet).__name__}")
+    return bytes(packet)
 
 
 class _Header(ctypes.Structure):
