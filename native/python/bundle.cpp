@@ -165,6 +165,9 @@ py::bytes pipeline_notes(std::string_view bytes)
 void bind_bundle(py::module_ &module)
 {
     module.attr("MAGIC") = py::bytes(UB_MAGIC);
+    module.attr("HARDWARE_ISOLATION") = static_cast<int>(UB_HARDWARE_ISOLATION);
+    module.attr("WITHOUT_BOX") = static_cast<int>(UB_WITHOUT_BOX);
+    module.attr("WITHOUT_BUDGET") = static_cast<int>(UB_WITHOUT_BUDGET);
     module.def("bundle_header", header);
     module.def("plain_section", plain_section);
     module.def("claims_section", claims_section);

@@ -33,13 +33,4 @@ endfunction()
 add_runtime(runtime_hosted -fPIC)
 add_runtime(runtime_bare ${BARE_FLAGS})
 
-# Left unoptimised, so that LLVM specialises it for each map.
-add_custom_command(
-  OUTPUT maps.bc
-  COMMAND ${CMAKE_C_COMPILER} -std=gnu11 -O2 -Xclang -disable-llvm-passes -emit-llvm -ffreestanding
-          -mno-implicit-float -fno-strict-aliasing ${WARNINGS} -iquote ${CMAKE_CURRENT_SOURCE_DIR}
-          -MD -MF maps.d -c ${CMAKE_CURRENT_SOURCE_DIR}/maps/inline.c -o maps.bc
-  DEPENDS maps/inline.c
-  DEPFILE maps.d)
-add_custom_target(bitcode ALL DEPENDS maps.bc)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/maps.bc DESTINATION unibpf/built)
+include(${PROJECT_SOURCE_DIR}/cmake/Bitcode.cmake)

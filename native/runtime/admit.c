@@ -20,6 +20,8 @@ bool ub_admit_claims(const struct ub_claims *claims, struct ub_text *error)
     if (claims->abi != UB_ABI)
         return ub_fail(error, "the bundle was made for ABI %u, and this guest has ABI %u",
                        claims->abi, UB_ABI);
+    if (claims->checks & ~UB_ALL_CHECKS)
+        return ub_fail(error, "the bundle makes a claim that this guest does not know");
     if (!claims->not_before && !claims->not_after)
         return true;
     uint64_t now = unibpf_port_unix_seconds();
@@ -34,7 +36,14 @@ bool ub_admit_claims(const struct ub_claims *claims, struct ub_text *error)
 static bool check_policy(const struct ub_extension *extension, struct ub_text *error)
 {
     const struct ub_settings *settings = &extension->runtime->settings;
-    if ((extension->bundle.claims->checks & UB_VERIFIED) || settings->lab)
+    if (ub_claims(extension, UB_HARDWARE_ISOLATION))
+        return ub_fail(error, "this guest has no hardware isolation");
+    if (settings->lab)
+        return true;
+    if (ub_claims(extension, UB_WITHOUT_BOX | UB_WITHOUT_BUDGET))
+        return ub_fail(error, "the bundle omits its box or its budget, and this guest was booted "
+                              "without lab");
+    if (ub_claims(extension, UB_VERIFIED))
         return true;
     if (!settings->allow_unverified)
         return ub_fail(error, "the bundle is unverified, and this guest was booted without "

@@ -44,7 +44,16 @@ enum ub_section_type {
     UB_SECTION_NOTES = UB_SECTION_OPTIONAL | 1, /* JSON, for hosts */
 };
 
-enum ub_check { UB_VERIFIED = 1, UB_STRICT_DIVISION = 2, UB_TERMINATION = 4 };
+/* A guest refuses any other bit, since it might ask for a defence. */
+enum ub_check {
+    UB_VERIFIED = 1,
+    UB_STRICT_DIVISION = 2,
+    UB_TERMINATION = 4,
+    UB_HARDWARE_ISOLATION = 8,
+    UB_WITHOUT_BOX = 16,
+    UB_WITHOUT_BUDGET = 32,
+    UB_ALL_CHECKS = 63,
+};
 
 struct ub_claims {
     uint32_t abi;

@@ -121,6 +121,9 @@ bool ub_extension_build(struct ub_extension *extension, struct ub_text *error)
 {
     ub_yield();
     extension->run.box = extension->box->base;
+    extension->run.full_budget = ub_claims(extension, UB_WITHOUT_BUDGET)
+                                     ? INT64_MAX / 2
+                                     : extension->runtime->settings.budget;
     for (uint32_t i = 0; i < extension->bundle.map_count; i++, ub_yield())
         if (!make_map(extension, i, error))
             return false;
@@ -151,7 +154,7 @@ struct ub_extension *ub_extension_load(struct unibpf *runtime, struct ub_span bu
     struct ub_extension *extension = ub_extension_open(runtime, bundle, engine, error);
     if (!extension)
         return NULL;
-    if (box && extension->bundle.claims->checks & UB_VERIFIED)
+    if (box && ub_claims(extension, UB_VERIFIED))
         (extension->box = box)->users++;
     else
         extension->box = ub_box_create(2 * (UB_MAX_MAPS + 1)); /* with room for a replace */

@@ -67,6 +67,11 @@ bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind,
  * unless this is the `last` chance. Returns whether any stayed. */
 bool ub_extension_drain(struct ub_extension *extension, bool last);
 
+static inline bool ub_claims(const struct ub_extension *extension, uint32_t any_of)
+{
+    return extension->bundle.claims->checks & any_of;
+}
+
 /* The map that a program's reference names, or NULL. */
 static inline struct ub_map *ub_extension_map(struct ub_extension *extension, uint64_t reference)
 {

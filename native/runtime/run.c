@@ -69,7 +69,7 @@ __attribute__((force_align_arg_pointer)) static _Noreturn void resume_after_page
 uintptr_t unibpf_page_fault(uintptr_t address, bool write)
 {
     struct ub_run *run = *unibpf_port_thread_slot();
-    if (!run || !ub_box_covers(run->box, address))
+    if (!run || !ub_box_covers(run->box, address) || ub_claims(run->extension, UB_WITHOUT_BOX))
         return 0;
     run->fault = write ? UB_FAULT_WRITE : UB_FAULT_READ;
     run->fault_offset = (int64_t)(address - (uintptr_t)run->box);
@@ -82,8 +82,7 @@ void ub_run_record_fault(struct ub_run *run)
     struct ub_text text = UB_TEXT(extension->history.fault);
     int64_t offset = run->fault_offset;
     if (run->fault == UB_FAULT_BUDGET)
-        ub_print(&text, "it used up its budget of %lu instructions",
-                 extension->runtime->settings.budget);
+        ub_print(&text, "it used up its budget of %lu instructions", run->full_budget);
     else if (run->fault == UB_FAULT_DEPTH)
         ub_print(&text, "its calls went more than %u frames deep", UB_MAX_FRAMES);
     else
@@ -148,7 +147,7 @@ static uint64_t value_of(const struct ub_run *run, struct ub_outcome outcome)
 
 uint64_t ub_run_execute(struct ub_run *run)
 {
-    return value_of(run, execute(run, run->extension->runtime->settings.budget));
+    return value_of(run, execute(run, run->full_budget));
 }
 
 /* Each probe and hook takes this path, so it does ub_run_guarded's work itself, in one frame. */
@@ -176,7 +175,7 @@ __attribute__((noinline)) static void run_batch(void *argument)
 {
     const struct batch *batch = argument;
     struct ub_run *run = batch->run;
-    int64_t budget = run->extension->runtime->settings.budget;
+    int64_t budget = run->full_budget;
     int64_t full = budget + run->extension->programs[0].length;
     uint64_t left = batch->repeat;
     struct ub_outcome outcome = {0};

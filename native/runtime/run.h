@@ -22,6 +22,7 @@ enum ub_fault_kind { UB_FAULT_READ, UB_FAULT_WRITE, UB_FAULT_BUDGET, UB_FAULT_DE
 
 struct ub_run {
     int64_t budget; /* first, where a gate finds it */
+    int64_t full_budget;
     uint8_t *box;
     uint32_t table; /* where its maps are listed */
     struct ub_extension *extension;

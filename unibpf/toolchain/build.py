@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypedDict
 from unibpf import _native, files
 from unibpf.errors import Error
 from unibpf.keywords import known_keywords
-from unibpf.toolchain import cache, source
+from unibpf.toolchain import architectures, cache, source
 from unibpf.toolchain.bundle import Bundle, Claims, assemble, helper_order
 from unibpf.toolchain.keys import Key
 from unibpf.toolchain.prevail import Prevail
@@ -29,6 +29,12 @@ class Options(Checks):
     cflags: Sequence[str] = ()
     """More flags for clang, such as -I and -D."""
     verifier: Verifier = field(default_factory=Prevail)
+    architectures: Sequence[str] = ()
+    """Those that the bundle gets native code for. By default, the spec's."""
+    isolation: str = "box"
+    """With "hardware", the CPU too keeps the program in its box."""
+    omit: Sequence[str] = ()
+    """"box", "budget" or both: defences to leave out, which only a `lab` guest admits."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Options:
@@ -37,8 +43,20 @@ class Options(Checks):
     def __post_init__(self) -> None:
         if not (0 < self.time_limit < 2**32 and 0 < self.memory_limit < 2**63):
             raise Error("the verifier's time limit and memory limit must be positive")
-        if isinstance(self.cflags, str) or not all(isinstance(each, str) for each in self.cflags):
-            raise Error("cflags is a list of flags, each a string")
+        for name in ("cflags", "architectures", "omit"):
+            words = getattr(self, name)
+            if not isinstance(words, list | tuple) or not all(isinstance(w, str) for w in words):
+                raise Error(f"{name} is a list of strings, not {words!r:.60}")
+        if self.isolation not in ("box", "hardware"):
+            raise Error(f"there is no isolation {self.isolation}; there are: box, hardware")
+        for defence in set(self.omit) - {"box", "budget"}:
+            raise Error(f"only the box and the budget can be omitted, not {defence}")
+
+    @property
+    def defences(self) -> dict[str, bool]:
+        """As the claims name them."""
+        omitted = {f"without_{name}": name in self.omit for name in ("box", "budget")}
+        return {"hardware_isolation": self.isolation == "hardware", **omitted}
 
 
 class Keywords(TypedDict, total=False):
@@ -51,6 +69,9 @@ class Keywords(TypedDict, total=False):
     settings: Mapping[str, Any]
     cflags: Sequence[str]
     verifier: Verifier
+    architectures: Sequence[str]
+    isolation: str
+    omit: Sequence[str]
 
 
 class Input(NamedTuple):
@@ -122,6 +143,7 @@ def build(
     if spec.abi != _native.ABI:
         raise Error(f"the guest has ABI {spec.abi}, and this UniBPF builds for ABI {_native.ABI}")
     claims = Claims(spec.abi, not_before=not_before, not_after=not_after)
+    claims = replace(claims, **options.defences)  # type: ignore[arg-type]
     if verify:
         claims = replace(
             claims,
@@ -134,7 +156,9 @@ def build(
     obj = file.compile(options)
     settings = {name: _frozen(value) for name, value in options.settings.items()}
     limits = options.time_limit, options.memory_limit
-    inputs = (obj, str(file.path), name, str(spec), settings, limits, claims, native, key.public)
+    wanted = (options.architectures or [spec.architecture]) if native else []
+    targets = sorted({architectures.named(each).name for each in wanted})
+    inputs = (obj, str(file.path), name, str(spec), settings, limits, claims, targets, key.public)
     # Nothing says when another verifier's verdicts change.
     entry = cache.name_for(*inputs) if type(options.verifier) is Prevail else None
     if entry and (cached := cache.get(entry)):
@@ -144,11 +168,11 @@ def build(
     if verify:
         _verify(programs, options)
     machine_code = {}
-    if native:
+    for target in targets:
         from unibpf.toolchain.native import compile_program
 
-        gates = helper_order(programs)
-        machine_code[spec.architecture] = [compile_program(p, gates, spec) for p in programs]
+        how = helper_order(programs), spec, architectures.named(target), options.omit
+        machine_code[target] = [compile_program(program, *how) for program in programs]
     bundle = assemble(programs, machine_code, claims, str(file.path), key)
     if entry:
         cache.put(entry, bytes(bundle))
@@ -194,6 +218,9 @@ def _check_signed(bundle: Bundle, name: str | None, options: Options) -> None:
         raise Error(f"the bundle has no program {name}; it has: {bundle.name}")
     if options.settings or options.cflags:
         raise Error("a bundle is already signed: give settings and cflags when signing it")
+    for defence, asked in options.defences.items():
+        if asked and not getattr(bundle.claims, defence):
+            raise Error(f"the bundle was not signed with the claim {defence}")
     for check in ("strict_division", "require_termination"):
         if getattr(options, check) and not getattr(bundle.claims, check):
             raise Error(f"the bundle was not verified with {check}")

@@ -25,6 +25,9 @@ _CHECKS = {
     "verified": _native.VERIFIED,
     "strict_division": _native.STRICT_DIVISION,
     "require_termination": _native.TERMINATION,
+    "hardware_isolation": _native.HARDWARE_ISOLATION,
+    "without_box": _native.WITHOUT_BOX,
+    "without_budget": _native.WITHOUT_BUDGET,
 }
 
 
@@ -39,6 +42,9 @@ class Claims:
     require_termination: bool = False
     not_before: datetime | None = None
     not_after: datetime | None = None
+    hardware_isolation: bool = False
+    without_box: bool = False
+    without_budget: bool = False
 
 
 class Listing(NamedTuple):

@@ -31,7 +31,10 @@ def stamp(paths: Iterable[files.PathLike]) -> list[tuple[str, int, int]]:
 @cache
 def _toolchain() -> str:
     llvmlite = importlib.util.find_spec("llvmlite")
-    parts = [Path(_native.__file__), BUILT / "maps.bc", *sorted(Path(__file__).parent.glob("*.py"))]
+    parts = [
+        Path(_native.__file__),
+        *sorted([*BUILT.glob("*.bc"), *Path(__file__).parent.rglob("*.py")]),
+    ]
     return repr(stamp([*parts, (llvmlite and llvmlite.origin) or ""]))
 
 

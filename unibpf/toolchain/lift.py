@@ -7,6 +7,7 @@ a constant, and recursion ends without a check.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from unibpf import _native
 from unibpf.toolchain import flow, frame, isa, loops
@@ -20,10 +21,10 @@ _LOOKUP_HELPER = "bpf_map_lookup_elem"
 
 # With no section named, LLVM puts a function that always ends in a fault into one of its own.
 _ATTRIBUTES = '#0 section ".text"'
-# Vector registers stay untouched: a guest need not save them. A jump table would need relocating.
+# A jump table would need relocating.
 _PRELUDE = """
 attributes #0 = { nounwind noredzone noimplicitfloat null_pointer_is_valid "no-jump-tables"="true"
-                  "no-builtins" "target-features"="-mmx,-sse,-sse2,-x87" }
+                  "no-builtins" "disable-tail-calls"="true" }
 attributes #1 = { nounwind willreturn memory(inaccessiblemem: readwrite) }
 declare i16 @llvm.bswap.i16(i16)
 declare i32 @llvm.bswap.i32(i32)
@@ -31,13 +32,23 @@ declare i64 @llvm.bswap.i64(i64)
 """
 
 
-def lift(program: Program, gates: Sequence[int], lookups: Mapping[int, str]) -> str:
-    """`gates` are the bundle's helpers, and `lookups` the inline functions for each map type."""
+class Setting(NamedTuple):
+    gates: Sequence[int]
+    """The ids of the bundle's helpers, in its order."""
+    lookups: Mapping[int, str]
+    """The inline function for each map type."""
+    omit: Sequence[str]
+
+
+def lift(program: Program, setting: Setting) -> str:
     costs = _native.check_code(program.code)[2]
     arguments = ", ".join(["i64 0"] * 4)
     parts = [
         _PRELUDE,
-        *(f"declare i32 @{name}(ptr, i32, i32, i32, i32, ptr)" for name in lookups.values()),
+        *(
+            f"declare i32 @{name}(ptr, i32, i32, i32, i32, ptr)"
+            for name in setting.lookups.values()
+        ),
         *(
             f"declare dso_local void @gate.{gate}() cold noreturn nounwind"
             for gate in (_native.GATE_OUT_OF_BUDGET, _native.GATE_TOO_DEEP)
@@ -45,7 +56,7 @@ def lift(program: Program, gates: Sequence[int], lookups: Mapping[int, str]) -> 
         *(
             f"declare dso_local {_OUTCOME} @gate.{_native.GATE_FIRST_HELPER + index}"
             f"({', '.join(['i64'] * 6)}) nounwind"
-            for index in range(len(gates))
+            for index in range(len(setting.gates))
         ),
         f"define {_OUTCOME} @entry(ptr %box, i64 %context, i32 %table, i64 %budget)",
         f"{_ATTRIBUTES} {{",
@@ -55,7 +66,7 @@ def lift(program: Program, gates: Sequence[int], lookups: Mapping[int, str]) -> 
     ]
     pending, seen = [(0, 0)], {(0, 0)}
     while pending:
-        function = _Function(program, costs, gates, lookups, *pending.pop())
+        function = _Function(program, costs, setting, *pending.pop())
         parts.append(function.write())
         pending += sorted(function.callees - seen)
         seen |= function.callees
@@ -67,13 +78,13 @@ class _Function(Writer):
         self,
         program: Program,
         costs: Sequence[int],
-        gates: Sequence[int],
-        lookups: Mapping[int, str],
+        setting: Setting,
         start: int,
         depth: int,
     ) -> None:
         super().__init__()
-        self.program, self.costs, self.gates, self.lookups = program, costs, gates, lookups
+        self.program, self.costs = program, costs
+        self.gates, self.lookups, self.omit = setting
         self.start, self.depth = start, depth
         self.code = program.instructions
         self.flow = flow.analyse(self.code, start)
@@ -123,7 +134,8 @@ class _Function(Writer):
 
     def _instruction(self, pc: int) -> None:
         insn, facts = self.code[pc], self.flow.facts[pc]
-        if self.costs[pc] and (insn.is_local_call or pc in self.repeats):
+        pays = self.costs[pc] and (insn.is_local_call or pc in self.repeats)
+        if pays and "budget" not in self.omit:
             self.set("budget", self.combine(isa.SUB, 64, self.get("budget"), self.costs[pc]))
             self.leave_if(self.value(f"icmp slt i64 {self.get('budget')}, 0"), "out_of_budget")
         if insn.kind in (isa.ALU32, isa.ALU64):
@@ -158,6 +170,8 @@ class _Function(Writer):
     def _boxed(self, offset32: Value) -> str:
         """The empty asm keeps each access in the form base + zero-extended offset + constant.
         Without it LLVM walks pointers through loops, and the machine code cannot be checked."""
+        if "box" in self.omit:
+            return self._step("%box", self.widen(offset32, 32))
         hidden = self.value(f'call i32 asm sideeffect "", "=r,0"(i32 {offset32}) #1')
         return self._step("%box", self.widen(hidden, 32))
 
@@ -167,6 +181,8 @@ class _Function(Writer):
                 return self._private(fact.offset + displacement)
             return self._step("%box", (self.frame_pointer + fact.offset) % 2**32 + displacement)
         value = self.get(register)
+        if "box" in self.omit:
+            return self._step(self._step("%box", value), displacement)
         if value not in self._in_box:
             self._in_box[value] = self._boxed(self.narrow(value, 32))
         return self._step(self._in_box[value], displacement)

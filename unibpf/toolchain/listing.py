@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from unibpf import _native
-from unibpf.toolchain import isa
+from unibpf.toolchain import architectures, isa
 from unibpf.toolchain.bundle import Bundle
 
 
@@ -23,17 +23,18 @@ def bpf(bundle: Bundle) -> str:
     return "\n".join(rows)
 
 
-def machine(bundle: Bundle, code: Sequence[bytes], *, gates: bool) -> str:
-    import capstone
-
+def machine(
+    bundle: Bundle, code: Sequence[bytes], architecture: str = "x86_64", *, gates: bool
+) -> str:
     names = {_native.GATE_OUT_OF_BUDGET: "out of budget", _native.GATE_TOO_DEEP: "too deep"}
     names |= dict(enumerate(bundle.helpers.values(), _native.GATE_FIRST_HELPER))
     targets = {hex(2**64 - (gate + 1) * _native.GATE_SIZE): names[gate] for gate in names if gates}
-    decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+    decoder = architectures.named(architecture).decoder()
     rows = []
     for program, each in zip(bundle.programs, code, strict=True):
         rows.append(f"{program.name}:")
         for address, _, mnemonic, operands in decoder.disasm_lite(each, 0):
-            operands = f"<{targets[operands]}>" if operands in targets else operands
+            gate = targets.get(operands.removeprefix("#"))
+            operands = f"<{gate}>" if gate else operands
             rows.append(f"{address:4x}: {mnemonic} {operands}".rstrip())
     return "\n".join(rows)

@@ -52,6 +52,7 @@ static void configure(struct ub_extension *extension, struct ubpf_vm *vm, uint32
 {
     vm->box = (struct ubpf_box){
         .base = extension->run.box,
+        .mask = ub_claims(extension, UB_WITHOUT_BOX) ? UINT64_MAX : UINT32_MAX,
         .budget = &extension->run.budget,
         .costs = costs,
         .deepest_frame = UB_STACK_TOP - (UB_MAX_FRAMES - 1) * UB_FRAME_SIZE,
@@ -88,6 +89,8 @@ static bool load_code(struct ub_extension *extension, struct ub_program *program
     }
     if (flaw)
         return ub_fail(error, "instruction %u cannot be loaded: %s", at, flaw);
+    if (ub_claims(extension, UB_WITHOUT_BUDGET))
+        memset(program->vm->box.costs, 0, program->length * sizeof(uint32_t));
     char *message = NULL;
     return !ubpf_load(program->vm, code, program->length * sizeof(*code), &message) ||
            report(error, message);

@@ -1,0 +1,13 @@
+/* Gates: the few instructions that lead from native code to the runtime. Each architecture has a
+ * file that writes them.
+ *
+ * The code passes its budget as the sixth argument and gets it back as the second result. The
+ * host's checker has seen that it uses nothing else that a gate leaves in a register. */
+#pragma once
+
+#include "run.h"
+
+/* `function` is a helper. */
+void ub_write_helper_gate(struct ub_text gate, struct ub_run *run, const void *function);
+/* `function` takes the run, and does not return. */
+void ub_write_stop_gate(struct ub_text gate, struct ub_run *run, const void *function);
