@@ -257,7 +257,7 @@ def test_a_constant_must_be_volatile_to_be_set(here, c):
             "no option setings here; did you mean settings",
         ),
         (lambda guest: guest.load(b"\x7fELF"), "named by its path"),
-        (lambda guest: guest.load(HASH, cflags=[1]), "each a string"),
+        (lambda guest: guest.load(HASH, cflags=[1]), "a list of strings"),
         (lambda guest: guest.load(WORDS).maps["counts"].delete("ab"), "takes a list of keys"),
         (lambda guest: guest.load(HASH).detach(3), "given by its name"),
         (lambda guest: unibpf.local(memory=64), "no option memory"),

@@ -165,9 +165,13 @@ py::bytes pipeline_notes(std::string_view bytes)
 void bind_bundle(py::module_ &module)
 {
     module.attr("MAGIC") = py::bytes(UB_MAGIC);
-    module.attr("HARDWARE_ISOLATION") = static_cast<int>(UB_HARDWARE_ISOLATION);
-    module.attr("WITHOUT_BOX") = static_cast<int>(UB_WITHOUT_BOX);
-    module.attr("WITHOUT_BUDGET") = static_cast<int>(UB_WITHOUT_BUDGET);
+#define EXPORT(name) module.attr(#name) = static_cast<int64_t>(UB_##name)
+    EXPORT(HARDWARE_ISOLATION);
+    EXPORT(WITHOUT_BOX);
+    EXPORT(WITHOUT_BUDGET);
+    EXPORT(BOX_SPAN);
+    EXPORT(BOX_MARGIN);
+    EXPORT(NATIVE_STACK);
     module.def("bundle_header", header);
     module.def("plain_section", plain_section);
     module.def("claims_section", claims_section);

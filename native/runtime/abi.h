@@ -30,6 +30,10 @@ enum {
     UB_FIRST_MAP = 0x100000,
     UB_MAPS_END = 0x7fff0000, /* PREVAIL's proofs assume that pointers lie below this */
 
+    /* Native code is checked to stay this close to the box, and to use no more stack. */
+    UB_BOX_MARGIN = 1 << 20,
+    UB_NATIVE_STACK = 16 << 10,
+
     /* Native code reaches the runtime only by calling a gate. Gate N starts
      * (N + 1) * UB_GATE_SIZE bytes before the code. */
     UB_GATE_SIZE = 48,
@@ -37,6 +41,8 @@ enum {
     UB_GATE_TOO_DEEP = 1,
     UB_GATE_FIRST_HELPER = 2,
 };
+
+#define UB_BOX_SPAN ((uint64_t)8 << 30)
 
 /* An extension's read-only table has one of these for each map. A program refers to entry N as N
  * + 1. */

@@ -4,9 +4,8 @@
 #include "run.h"
 #include "runtime.h"
 
-/* An instruction's offset reaches 32 KiB below the base. */
-#define LOWER_GUARD ((size_t)2 << 20)
-#define RESERVED (LOWER_GUARD + ((size_t)8 << 30) + LOWER_GUARD)
+#define LOWER_GUARD ((size_t)2 * UB_BOX_MARGIN)
+#define RESERVED (LOWER_GUARD + UB_BOX_SPAN + LOWER_GUARD)
 /* About what an emulated guest can zero between two polls of its devices. */
 #define COMMIT_STEP ((size_t)256 << 10)
 

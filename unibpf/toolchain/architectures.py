@@ -8,6 +8,11 @@ from typing import Any, NamedTuple
 from unibpf.errors import Error
 
 
+class MachineCode(NamedTuple):
+    code: bytes
+    entry: int
+
+
 class Architecture(NamedTuple):
     name: str
     cpu: str

@@ -167,16 +167,25 @@ def build(
     programs = file.link(obj, name, spec, options)
     if verify:
         _verify(programs, options)
-    machine_code = {}
-    for target in targets:
-        from unibpf.toolchain.native import compile_program
-
-        how = helper_order(programs), spec, architectures.named(target), options.omit
-        machine_code[target] = [compile_program(program, *how) for program in programs]
+    machine_code = {each: _compile(programs, spec, each, options) for each in targets}
     bundle = assemble(programs, machine_code, claims, str(file.path), key)
     if entry:
         cache.put(entry, bytes(bundle))
     return bundle
+
+
+def _compile(
+    programs: Sequence[Program], spec: Spec, target: str, options: Options
+) -> list[architectures.MachineCode]:
+    from unibpf.toolchain import checker, native
+
+    gates, architecture = helper_order(programs), architectures.named(target)
+    compiled = [
+        native.compile_program(p, gates, spec, architecture, options.omit) for p in programs
+    ]
+    for each in compiled if "box" not in options.omit else ():
+        checker.check(each, architecture, len(gates))
+    return compiled
 
 
 def _frozen(value: Any) -> Any:

@@ -18,8 +18,8 @@ from unibpf.toolchain import ctype, isa, parts
 from unibpf.toolchain.program import Line, MapDefinition, Program, Variable
 
 if TYPE_CHECKING:
+    from unibpf.toolchain.architectures import MachineCode
     from unibpf.toolchain.keys import Key
-    from unibpf.toolchain.native import MachineCode
 
 _CHECKS = {
     "verified": _native.VERIFIED,

@@ -6,7 +6,7 @@ import io
 import threading
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import llvmlite.binding as llvm
 from elftools.elf.constants import SH_FLAGS
@@ -14,7 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from unibpf import _native
 from unibpf.errors import Error
-from unibpf.toolchain.architectures import Architecture
+from unibpf.toolchain.architectures import Architecture, MachineCode
 from unibpf.toolchain.lift import Setting, lift
 from unibpf.toolchain.program import Program
 from unibpf.toolchain.spec import Spec
@@ -23,11 +23,6 @@ from unibpf.tools import BUILT
 _LOOKUP_PREFIX = "lookup_"
 # One target machine cannot emit two modules at once.
 _lock = threading.Lock()
-
-
-class MachineCode(NamedTuple):
-    code: bytes
-    entry: int
 
 
 @cache
