@@ -3,6 +3,7 @@
 #include "port.h"
 
 #include "faults.h"
+#include "keys.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -116,7 +117,7 @@ size_t unibpf_port_net_take(uint32_t device, enum unibpf_direction direction,
 
 static struct sigaction displaced;
 
-static void on_fault(int number, siginfo_t *info, void *context)
+void on_fault(int number, siginfo_t *info, void *context)
 {
     enum { WRITE_ACCESS = 2 };
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
@@ -134,14 +135,23 @@ static void on_fault(int number, siginfo_t *info, void *context)
         (void)raise(number);
 }
 
+/* A program that carries this port without keys.c has no hardware isolation. */
+__attribute__((weak, alias("on_fault"))) void keys_on_fault(int number, siginfo_t *info,
+                                                            void *context);
+
+__attribute__((weak)) void keys_admit_thread(void)
+{
+}
+
 void catch_faults(void)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    struct sigaction ours = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    struct sigaction ours = {.sa_sigaction = keys_on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     struct sigaction found;
+    keys_admit_thread();
     pthread_mutex_lock(&lock);
     sigaction(SIGSEGV, &ours, &found);
-    if (found.sa_sigaction != on_fault)
+    if (found.sa_sigaction != keys_on_fault)
         displaced = found;
     pthread_mutex_unlock(&lock);
 }

@@ -36,8 +36,6 @@ bool ub_admit_claims(const struct ub_claims *claims, struct ub_text *error)
 static bool check_policy(const struct ub_extension *extension, struct ub_text *error)
 {
     const struct ub_settings *settings = &extension->runtime->settings;
-    if (ub_claims(extension, UB_HARDWARE_ISOLATION))
-        return ub_fail(error, "this guest has no hardware isolation");
     if (settings->lab)
         return true;
     if (ub_claims(extension, UB_WITHOUT_BOX | UB_WITHOUT_BUDGET))
@@ -51,6 +49,15 @@ static bool check_policy(const struct ub_extension *extension, struct ub_text *e
     return !extension->type->privileged ||
            ub_fail(error, "an unverified program cannot have the privileged type %s",
                    extension->type->name);
+}
+
+bool ub_admit_isolation(struct ub_extension *extension, struct ub_text *error)
+{
+    if (extension->engine != &ub_native_engine)
+        return ub_fail(error, "only the engine native has hardware isolation");
+    const char *lack = unibpf_port_isolation(&extension->run.isolation.rights);
+    extension->run.isolation.used = true;
+    return !lack || ub_fail(error, "this guest has no hardware isolation: %s", lack);
 }
 
 static bool mismatch(struct ub_text *error, const char *what, struct ub_span wording)
@@ -81,5 +88,6 @@ bool ub_admit(struct ub_extension *extension, struct ub_span bundle, struct ub_t
     return header && ub_admit_key(extension->runtime, header->key, error) &&
            ub_bundle_parse(&extension->bundle, bundle, error) &&
            ub_admit_claims(extension->bundle.claims, error) && match_spec(extension, error) &&
-           check_policy(extension, error);
+           check_policy(extension, error) &&
+           (!ub_claims(extension, UB_HARDWARE_ISOLATION) || ub_admit_isolation(extension, error));
 }

@@ -9,19 +9,34 @@
 /* About what an emulated guest can zero between two polls of its devices. */
 #define COMMIT_STEP ((size_t)256 << 10)
 
-static bool commit(uint8_t *base, uint32_t offset, uint32_t size)
+__attribute__((weak)) const char *unibpf_port_isolation(uint32_t *rights)
+{
+    return "its port does not offer it";
+}
+
+__attribute__((weak)) bool unibpf_port_expose(void *start, size_t size)
+{
+    return false;
+}
+
+__attribute__((weak)) void unibpf_port_isolating(bool begins)
+{
+}
+
+static bool commit(const struct ub_box *box, int64_t offset, uint32_t size)
 {
     for (size_t done = 0; done < size; done += COMMIT_STEP) {
         size_t step = ub_min(ub_round_up(size - done, UNIBPF_PAGE), COMMIT_STEP);
         if (done)
             ub_yield();
-        if (!unibpf_port_commit(base + offset + done, step))
+        uint8_t *start = box->base + offset + done;
+        if (!unibpf_port_commit(start, step) || (box->exposed && !unibpf_port_expose(start, step)))
             return false;
     }
     return true;
 }
 
-struct ub_box *ub_box_create(uint32_t most_areas)
+static struct ub_box *create(uint32_t most_areas, bool exposed)
 {
     enum { STACK_SIZE = UB_MAX_FRAMES * UB_FRAME_SIZE };
     struct ub_box *box = ub_allocate(sizeof(*box) + most_areas * sizeof(box->areas[0]));
@@ -30,12 +45,24 @@ struct ub_box *ub_box_create(uint32_t most_areas)
         ub_free(box);
         return NULL;
     }
-    *box = (struct ub_box){start + LOWER_GUARD, .users = 1, .most_areas = most_areas};
-    if (commit(box->base, UB_STACK_TOP - STACK_SIZE, STACK_SIZE) &&
-        commit(box->base, UB_CONTEXT, UNIBPF_PAGE) && commit(box->base, UB_PACKET, UB_PACKET_AREA))
+    *box = (struct ub_box){start + LOWER_GUARD, exposed, .users = 1, .most_areas = most_areas};
+    if (commit(box, UB_STACK_TOP - STACK_SIZE, STACK_SIZE) &&
+        commit(box, UB_CONTEXT, UNIBPF_PAGE) && commit(box, UB_PACKET, UB_PACKET_AREA) &&
+        (!exposed ||
+         commit(box, -UB_ISOLATED_STACK_END - UB_ISOLATED_STACK_SIZE, UB_ISOLATED_STACK_SIZE)))
         return box;
     ub_box_leave(box);
     return NULL;
+}
+
+struct ub_box *ub_box_create(uint32_t most_areas)
+{
+    return create(most_areas, false);
+}
+
+struct ub_box *ub_box_create_exposed(uint32_t most_areas)
+{
+    return create(most_areas, true);
 }
 
 void ub_box_leave(struct ub_box *box)
@@ -64,7 +91,7 @@ uint32_t ub_area_take(struct ub_box *box, uint64_t size, const char *kind, const
     memmove(area + 1, area, (end - area) * sizeof(*area));
     *area = (struct ub_area){offset, size, 1};
     box->area_count++;
-    if (commit(box->base, offset, size))
+    if (commit(box, offset, size))
         return offset;
     ub_area_leave(box, offset);
     return ub_fail(error, "the guest is out of memory: %s %s needs %lu KiB", kind, what,

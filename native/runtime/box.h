@@ -9,10 +9,15 @@
 
 struct ub_text;
 
+/* Isolated code cannot reach the runtime's stack. Its own ends this far below the base, where no
+ * offset leads, and has room for a signal's frame too. */
+enum { UB_ISOLATED_STACK_END = 3 << 19, UB_ISOLATED_STACK_SIZE = 64 << 10 };
+
 /* A box outlives the programs that are replaced in it, and a pipeline's elements share one. So it
  * counts its users, and those of each area. */
 struct ub_box {
     uint8_t *base;
+    bool exposed; /* to code that the hardware isolates */
     uint32_t users;
     uint32_t area_count;
     uint32_t most_areas;
@@ -23,6 +28,7 @@ struct ub_box {
 
 /* With a stack, a context and room for one packet. Returns NULL if there is no memory. */
 struct ub_box *ub_box_create(uint32_t most_areas);
+struct ub_box *ub_box_create_exposed(uint32_t most_areas);
 /* Gives up one use of it. It may be NULL. */
 void ub_box_leave(struct ub_box *box);
 

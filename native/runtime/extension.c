@@ -120,6 +120,11 @@ struct ub_extension *ub_extension_open(struct unibpf *runtime, struct ub_span bu
 bool ub_extension_build(struct ub_extension *extension, struct ub_text *error)
 {
     ub_yield();
+    /* A box keeps its isolation for life, so no replace can drop it. */
+    if (extension->box->exposed && !ub_admit_isolation(extension, error))
+        return false;
+    if (extension->run.isolation.used && !extension->box->exposed)
+        return ub_fail(error, "a replace cannot add hardware isolation: load the program anew");
     extension->run.box = extension->box->base;
     extension->run.full_budget = ub_claims(extension, UB_WITHOUT_BUDGET)
                                      ? INT64_MAX / 2
@@ -154,10 +159,13 @@ struct ub_extension *ub_extension_load(struct unibpf *runtime, struct ub_span bu
     struct ub_extension *extension = ub_extension_open(runtime, bundle, engine, error);
     if (!extension)
         return NULL;
-    if (box && ub_claims(extension, UB_VERIFIED))
+    enum { AREAS = 2 * (UB_MAX_MAPS + 1) }; /* with room for a replace */
+    if (ub_claims(extension, UB_HARDWARE_ISOLATION))
+        extension->box = ub_box_create_exposed(AREAS);
+    else if (box && ub_claims(extension, UB_VERIFIED))
         (extension->box = box)->users++;
     else
-        extension->box = ub_box_create(2 * (UB_MAX_MAPS + 1)); /* with room for a replace */
+        extension->box = ub_box_create(AREAS);
 
     if (runtime->extension_count == UB_MAX_EXTENSIONS)
         ub_print(error, "the guest already has its limit of %u extensions", UB_MAX_EXTENSIONS);

@@ -53,7 +53,9 @@ void ub_extension_destroy(struct ub_extension *extension);
 /* Parses a bundle if the guest trusts it, and finds the program type and helpers that it was
  * verified against. */
 bool ub_admit(struct ub_extension *extension, struct ub_span bundle, struct ub_text *error);
-/* The parts of that which apply to anything that is signed. */
+/* Has the hardware isolate it, if that can be done. */
+bool ub_admit_isolation(struct ub_extension *extension, struct ub_text *error);
+/* The parts of ub_admit that apply to anything that is signed. */
 bool ub_admit_key(const struct unibpf *runtime, const uint8_t *key, struct ub_text *error);
 bool ub_admit_claims(const struct ub_claims *claims, struct ub_text *error);
 

@@ -100,6 +100,18 @@ void unibpf_port_patch(void *code, const void *bytes, size_t size);
 bool unibpf_port_read(void *to, uintptr_t from, size_t size);
 uint64_t unibpf_port_thread_id(void);
 
+/* ---- What a port may provide for hardware isolation ----
+ *
+ * A port without it defines none of these. */
+
+/* Returns why isolation cannot be had, or NULL. On x86-64, `*rights` becomes the value of PKRU
+ * under which only exposed memory can be reached; the runtime itself runs with 0. */
+const char *unibpf_port_isolation(uint32_t *rights);
+/* Lets isolated code reach memory that was just committed, also once it is sealed. */
+bool unibpf_port_expose(void *start, size_t size);
+/* Called before and after work in which isolated code may run, but not for a probe or a hook. */
+void unibpf_port_isolating(bool begins);
+
 /* ---- What the runtime provides ---- */
 
 struct unibpf;

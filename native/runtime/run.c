@@ -1,5 +1,6 @@
 #include "run.h"
 
+#include "engines/gates.h"
 #include "extension.h"
 #include "runtime.h"
 
@@ -59,8 +60,7 @@ void ub_run_too_deep(void *run)
     abandon(run, UB_FAULT_DEPTH);
 }
 
-/* Entered by a jump, from wherever the fault was. */
-__attribute__((force_align_arg_pointer)) static _Noreturn void resume_after_page_fault(void)
+__attribute__((force_align_arg_pointer)) void ub_run_resume(void)
 {
     struct ub_run *run = *unibpf_port_thread_slot();
     abandon(run, run->fault);
@@ -69,11 +69,16 @@ __attribute__((force_align_arg_pointer)) static _Noreturn void resume_after_page
 uintptr_t unibpf_page_fault(uintptr_t address, bool write)
 {
     struct ub_run *run = *unibpf_port_thread_slot();
-    if (!run || !ub_box_covers(run->box, address) || ub_claims(run->extension, UB_WITHOUT_BOX))
+    if (!run)
         return 0;
+    bool isolated = run->isolation.entered;
+    bool boxed = run->isolation.used || !ub_claims(run->extension, UB_WITHOUT_BOX);
+    if (!isolated && !(boxed && ub_box_covers(run->box, address)))
+        return 0;
+    run->isolation.entered = false;
     run->fault = write ? UB_FAULT_WRITE : UB_FAULT_READ;
     run->fault_offset = (int64_t)(address - (uintptr_t)run->box);
-    return (uintptr_t)resume_after_page_fault;
+    return (uintptr_t)(isolated ? ub_isolated_resume : ub_run_resume);
 }
 
 void ub_run_record_fault(struct ub_run *run)
@@ -85,6 +90,8 @@ void ub_run_record_fault(struct ub_run *run)
         ub_print(&text, "it used up its budget of %lu instructions", run->full_budget);
     else if (run->fault == UB_FAULT_DEPTH)
         ub_print(&text, "its calls went more than %u frames deep", UB_MAX_FRAMES);
+    else if (!ub_box_covers(run->box, (uintptr_t)run->box + offset))
+        ub_print(&text, "the CPU stopped it from reaching outside its box");
     else
         ub_print(&text, "it tried to %s offset %s0x%lx of its box, which is not %s",
                  run->fault == UB_FAULT_WRITE ? "write" : "read", offset < 0 ? "-" : "",
@@ -125,7 +132,11 @@ bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument)
     void **current = unibpf_port_thread_slot();
     void *outer = *current;
     *current = run;
+    if (run->isolation.used)
+        unibpf_port_isolating(true);
     bool finished = attempt(run, work, argument);
+    if (run->isolation.used)
+        unibpf_port_isolating(false);
     *current = outer;
     return finished;
 }

@@ -33,6 +33,12 @@ struct ub_run {
     enum ub_fault_kind fault;
     int64_t fault_offset;
     void *escape[5];
+    struct {
+        bool used;
+        bool entered; /* the program itself runs, and not a helper */
+        uint32_t rights;
+        void *outer_stack;
+    } isolation; /* by the hardware */
 };
 
 struct ub_result {
@@ -63,6 +69,9 @@ bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument);
 void ub_run_publish_packet(struct ub_run *run);
 _Noreturn void ub_run_out_of_budget(void *run);
 _Noreturn void ub_run_too_deep(void *run);
+
+/* Entered by a jump, from wherever a fault was. */
+_Noreturn void ub_run_resume(void);
 
 /* Pays for work that a helper is about to do. A unit is about one instruction. */
 static inline void ub_charge(struct ub_run *run, uint32_t units)

@@ -96,6 +96,18 @@ static bool machine_code(struct ub_request *request)
            ub_send_piece(request, extension->programs[index].machine_code);
 }
 
+/* For experiments that aim at an address outside the box. */
+static bool box(struct ub_request *request)
+{
+    struct ub_extension *extension = NULL;
+    if (!ub_take_extension(request, &extension))
+        return false;
+    if (!extension->runtime->settings.lab)
+        return ub_fail(&request->reply, "this guest was booted without lab");
+    ub_print(&request->reply, "%lx", (uintptr_t)extension->run.box);
+    return true;
+}
+
 const struct ub_command ub_extension_commands[] = {
     {"ext-load", "native|jit|interp SIZE OFFSET HEX", load},
     {"ext-unload", "ID [discard]", unload},
@@ -104,5 +116,6 @@ const struct ub_command ub_extension_commands[] = {
     {"ext-run", "ID REPEAT PORT [HEX]", run},
     {"ext-bundle", "ID OFFSET", bundle},
     {"ext-code", "ID PROGRAM OFFSET", machine_code},
+    {"ext-box", "ID", box},
     {0},
 };

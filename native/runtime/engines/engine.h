@@ -14,6 +14,7 @@ typedef struct ub_outcome ub_entry(uint8_t *box, uint64_t context, uint64_t tabl
 struct ub_program {
     ub_entry *entry;
     struct ub_run *run;
+    ub_entry *isolated;          /* the code's own entry, if the hardware isolates it */
     uint32_t length;             /* in instructions */
     void *block;                 /* executable memory, from ub_allocate */
     struct ub_span machine_code; /* within the block */

@@ -8,6 +8,17 @@ static struct ub_text gate_before(uint8_t *code, size_t number)
                             .size = UB_GATE_SIZE};
 }
 
+static void write_gates(struct ub_extension *extension, uint8_t *code)
+{
+    struct ub_run *run = &extension->run;
+    __auto_type stop = run->isolation.used ? ub_write_isolated_stop_gate : ub_write_stop_gate;
+    __auto_type call = run->isolation.used ? ub_write_isolated_helper_gate : ub_write_helper_gate;
+    stop(gate_before(code, UB_GATE_OUT_OF_BUDGET), run, ub_run_out_of_budget);
+    stop(gate_before(code, UB_GATE_TOO_DEEP), run, ub_run_too_deep);
+    for (size_t i = 0; i < extension->bundle.helper_count; i++)
+        call(gate_before(code, UB_GATE_FIRST_HELPER + i), run, extension->helpers[i]->function);
+}
+
 static const struct ub_bundle_native *find_code(const struct ub_bundle *bundle, uint32_t index)
 {
     for (uint32_t i = 0; i < bundle->native_count; i++) {
@@ -36,15 +47,14 @@ static bool load(struct ub_extension *extension, uint32_t index, struct ub_text 
         return ub_fail(error, "the guest is out of memory");
     uint8_t *code =
         memcpy((uint8_t *)program->block + gates, native->code.start, native->code.size);
-    ub_write_stop_gate(gate_before(code, UB_GATE_OUT_OF_BUDGET), program->run,
-                       ub_run_out_of_budget);
-    ub_write_stop_gate(gate_before(code, UB_GATE_TOO_DEEP), program->run, ub_run_too_deep);
-    for (size_t i = 0; i < helpers; i++)
-        ub_write_helper_gate(gate_before(code, UB_GATE_FIRST_HELPER + i), program->run,
-                             extension->helpers[i]->function);
+    write_gates(extension, code);
 
     program->machine_code = (struct ub_span){code, native->code.size};
     program->entry = (ub_entry *)(code + native->header->entry);
+    if (program->run->isolation.used) {
+        program->isolated = program->entry;
+        program->entry = ub_isolated_enter;
+    }
     return ub_seal_code(program->block) || ub_fail(error, "the guest cannot make code executable");
 }
 
