@@ -1,6 +1,6 @@
 #include "events.h"
 
-#include "memory.h"
+#include "speculation.h"
 
 /* The longest that a line is without its data. */
 enum { LINE_OVERHEAD = 32 + UB_NAME_SIZE };
@@ -13,6 +13,16 @@ bool ub_events_fit(const struct ub_events *events, size_t size)
            sizeof(struct ub_event) + size <= sizeof(events->bytes) - events->end;
 }
 
+/* Not memcpy, which may run on when it is mispredicted. */
+static inline void copy(uint8_t *to, struct ub_span from)
+{
+    size_t at = 0;
+    for (; at + 8 <= from.size; at += 8)
+        memcpy(to + ub_clamp(at, from.size), from.start + at, 8);
+    for (; at < from.size; at++)
+        to[ub_clamp(at, from.size)] = from.start[at];
+}
+
 bool ub_events_add(struct ub_events *events, struct ub_event event, struct ub_span data,
                    struct ub_span more)
 {
@@ -20,13 +30,13 @@ bool ub_events_add(struct ub_events *events, struct ub_event event, struct ub_sp
         events->dropped++;
         return false;
     }
+    ub_fence();
     /* The data may be in a box and fault, so the event counts only once it is whole. */
     uint8_t *to = events->bytes + events->end;
     event.size = data.size + more.size;
-    memcpy(to, &event, sizeof(event));
-    memcpy(to + sizeof(event), data.start, data.size);
-    if (more.size)
-        memcpy(to + sizeof(event) + data.size, more.start, more.size);
+    copy(to, (struct ub_span){(const uint8_t *)&event, sizeof(event)});
+    copy(to + sizeof(event), data);
+    copy(to + sizeof(event) + data.size, more);
     events->end += sizeof(event) + event.size;
     return true;
 }

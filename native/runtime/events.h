@@ -22,6 +22,7 @@ struct ub_events {
     uint64_t dropped; /* since the host last asked */
     size_t end;
     uint8_t bytes[512 << 10];
+    uint8_t spare[8]; /* for the last word of a mispredicted copy */
 };
 
 bool ub_events_fit(const struct ub_events *events, size_t size);

@@ -3,38 +3,58 @@
 bool ub_store_open(struct ub_store *store, uint32_t entries, struct ub_text *error)
 {
     struct ub_layout *layout = &store->map.layout;
-    if (layout->box)
+    if (store->box)
         return true;
     store->definition = (struct ub_map_definition){UB_HASH, 16, 8, entries, .name = "store"};
     if (!ub_map_init(&store->map, &store->definition, error))
         return false;
+    struct ub_box *box = ub_box_create(1);
+    if (!box)
+        return ub_fail(error, "the guest is out of memory");
+    layout->box = box->base;
     layout->seed = unibpf_port_random();
-    layout->box = ub_allocate(ub_hash_operations.memory(layout));
-    return layout->box || ub_fail(error, "the guest is out of memory");
+    layout->offset = ub_area_take(box, ub_hash_operations.memory(layout), "the", "store", error);
+    if (layout->offset)
+        store->box = box;
+    else
+        ub_box_leave(box);
+    return store->box != NULL;
 }
 
 void ub_store_close(struct ub_store *store)
 {
-    ub_free(store->map.layout.box);
-    store->map.layout.box = NULL;
+    ub_box_leave(store->box);
+    store->box = NULL;
+}
+
+/* Brings the keys into the store's box, which a mispredicted path must not take to exist. */
+static const uint64_t *enter(const struct ub_store *store, const uint64_t keys[2])
+{
+    ub_fence();
+    return memcpy(ub_at(store->box->base, UB_SCRATCH_KEY), keys, 2 * sizeof(keys[0]));
 }
 
 uint64_t ub_store_get(const struct ub_store *store, const uint64_t keys[2], uint64_t missing)
 {
     const struct ub_layout *layout = &store->map.layout;
-    uint32_t value = layout->box ? ub_hash_operations.lookup(layout, keys) : 0;
-    return value ? *(const ub_box_u64 *)(layout->box + value) : missing;
+    if (!store->box)
+        return missing;
+    uint32_t value = ub_hash_operations.lookup(layout, enter(store, keys));
+    return value ? *(const ub_box_u64 *)ub_at(layout->box, value) : missing;
 }
 
 int ub_store_put(struct ub_store *store, const uint64_t keys[2], uint64_t value)
 {
-    if (!store->map.layout.box)
+    if (!store->box)
         return -UB_E2BIG;
-    return ub_hash_operations.update(&store->map, keys, &value, UB_ANY);
+    keys = enter(store, keys);
+    void *copy = memcpy(ub_at(store->box->base, UB_SCRATCH_VALUE), &value, sizeof(value));
+    return ub_hash_operations.update(&store->map, keys, copy, UB_ANY);
 }
 
 int ub_store_delete(struct ub_store *store, const uint64_t keys[2])
 {
-    const struct ub_layout *layout = &store->map.layout;
-    return layout->box ? ub_hash_operations.remove(layout, keys) : -UB_ENOENT;
+    if (!store->box)
+        return -UB_ENOENT;
+    return ub_hash_operations.remove(&store->map.layout, enter(store, keys));
 }

@@ -1,4 +1,5 @@
-/* A table from two 64-bit keys to a 64-bit value. It belongs to the guest, and lies in no box. */
+/* A table from two 64-bit keys to a 64-bit value. It belongs to the guest.
+ * It has a box of its own, in which no program runs, so that a mispredicted walk stays in it. */
 #pragma once
 
 #include "maps/map.h"
@@ -8,6 +9,7 @@ enum { UB_STORE_ENTRIES = 65536, UB_MAX_SYMBOLS = 1 << 20 };
 struct ub_store {
     struct ub_map_definition definition;
     struct ub_map map;
+    struct ub_box *box; /* or NULL */
 };
 
 /* Takes its memory, unless it has that already. Until then it is empty, and cannot be written. */

@@ -1,6 +1,6 @@
 /* The application's own helpers. They are plain C, so the runtime stands between them and the box.
  */
-#include "extension.h"
+#include "helper.h"
 #include "probes/machine.h"
 #include "unibpf.h"
 
@@ -21,17 +21,19 @@ static uint64_t call(size_t index, uint64_t values[5], struct ub_run *run)
 {
     const enum ub_argument *kinds = ub_application_helpers[index].arguments;
     ub_charge(run, CALL_COST);
+#pragma GCC unroll 4 /* so that no index depends on a branch */
     for (size_t i = 0; i < 4; i++) {
         if (kinds[i] != UB_ARG_READABLE && kinds[i] != UB_ARG_WRITABLE)
             continue;
         uint32_t size = values[i + 1];
         ub_charge_bytes(run, size);
         ub_touch(run->box, values[i], size);
+        if (kinds[i] == UB_ARG_WRITABLE)
+            ub_zero(run->box, values[i], size);
         values[i] = (uintptr_t)ub_at(run->box, values[i]);
         values[i + 1] = size;
-        if (kinds[i] == UB_ARG_WRITABLE)
-            memset((void *)values[i], 0, size);
     }
+    ub_fence();
     bool in_probe = run->extension->type->id == UB_TRACER;
     if (in_probe)
         ub_vectors_save();
@@ -39,6 +41,7 @@ static uint64_t call(size_t index, uint64_t values[5], struct ub_run *run)
         registered[index]->function(values[0], values[1], values[2], values[3], values[4]);
     if (in_probe)
         ub_vectors_restore();
+    ub_fence(); /* or a guess in the application's code could reach the program */
     return result;
 }
 

@@ -1,16 +1,13 @@
 /* Ring buffers and perf events. What does not fit is counted as dropped. */
-#include "extension.h"
+#include "helper.h"
 #include "maps/ringbuf.h"
 #include "runtime.h"
 
 /* There is nobody to wake, so the two flags for that are accepted and mean nothing. */
 enum { WAKEUP_FLAGS = 3 };
 
-static struct ub_map *find(struct ub_run *run, uint64_t reference, enum ub_map_type_id type)
-{
-    struct ub_map *map = ub_extension_map(run->extension, reference);
-    return map && map->type->id == type ? map : NULL;
-}
+#define RINGBUF (1u << UB_RINGBUF)
+#define PERF (1u << UB_PERF_EVENT_ARRAY)
 
 static uint32_t reserve(struct ub_run *run, struct ub_map *map, uint64_t size)
 {
@@ -22,22 +19,22 @@ static uint32_t reserve(struct ub_run *run, struct ub_map *map, uint64_t size)
 
 UB_HELPER(ringbuf_output, reference, data, size, flags, _5)
 {
-    struct ub_map *map = find(run, reference, UB_RINGBUF);
-    if (!map || flags > WAKEUP_FLAGS)
+    struct ub_map *map = NULL;
+    if (!ub_find_map(run, reference, RINGBUF, &map) || flags > WAKEUP_FLAGS)
         return -UB_EINVAL;
     uint32_t record = reserve(run, map, size);
     if (!record)
         return -UB_EAGAIN;
     ub_charge_bytes(run, size);
-    memmove(ub_at(run->box, record), ub_at(run->box, data), (uint32_t)size);
+    ub_move(run->box, record, data, size);
     ub_ringbuf_finish(run->box, record, true);
     return 0;
 }
 
 UB_HELPER(ringbuf_reserve, reference, size, flags, _4, _5)
 {
-    struct ub_map *map = find(run, reference, UB_RINGBUF);
-    return map && !flags ? reserve(run, map, size) : 0;
+    struct ub_map *map = NULL;
+    return ub_find_map(run, reference, RINGBUF, &map) && !flags ? reserve(run, map, size) : 0;
 }
 
 UB_HELPER(ringbuf_submit, record, flags, _3, _4, _5)
@@ -54,22 +51,22 @@ UB_HELPER(ringbuf_discard, record, flags, _3, _4, _5)
 
 UB_HELPER(ringbuf_query, reference, question, _3, _4, _5)
 {
-    const struct ub_map *map = find(run, reference, UB_RINGBUF);
-    if (!map)
+    struct ub_map *map = NULL;
+    if (!ub_find_map(run, reference, RINGBUF, &map))
         return 0;
     uint64_t answers[] = {map->produced - map->consumed, map->layout.max_entries, map->consumed,
                           map->produced};
-    return question < UB_COUNT(answers) ? answers[question % UB_COUNT(answers)] : 0;
+    return question < UB_COUNT(answers) ? answers[ub_clamp(question, UB_COUNT(answers))] : 0;
 }
 
 /* The low half of the flags names a CPU. The next 20 bits ask for that much of the packet too. */
 UB_HELPER(perf_event_output, context, reference, flags, data, size)
 {
-    const struct ub_map *map = find(run, reference, UB_PERF_EVENT_ARRAY);
+    struct ub_map *map = NULL;
     uint32_t cpu = (uint32_t)flags == UINT32_MAX ? 0 : flags;
     struct ub_span sample = {ub_at(run->box, data), (uint32_t)size};
     struct ub_span packet = {run->box + run->packet.data, flags >> 32};
-    if (!map || flags >> 52)
+    if (!ub_find_map(run, reference, PERF, &map) || flags >> 52)
         return -UB_EINVAL;
     if (packet.size > run->packet.end - run->packet.data)
         return -UB_EFAULT;
@@ -82,13 +79,11 @@ UB_HELPER(perf_event_output, context, reference, flags, data, size)
     return sent ? 0 : -UB_ENOSPC;
 }
 
-#define RINGBUF (1u << UB_RINGBUF)
-
 const struct ub_helper ub_output_helpers[] = {
     {25, "bpf_perf_event_output", perf_event_output,
      .arguments = {UB_ARG_CONTEXT, UB_ARG_MAP, UB_ARG_ANYTHING, UB_ARG_READABLE,
                    UB_ARG_SIZE_OR_ZERO},
-     .map_types = 1u << UB_PERF_EVENT_ARRAY},
+     .map_types = PERF},
     {130, "bpf_ringbuf_output", ringbuf_output,
      .arguments = {UB_ARG_MAP, UB_ARG_READABLE, UB_ARG_SIZE_OR_ZERO, UB_ARG_ANYTHING},
      .map_types = RINGBUF},

@@ -1,5 +1,5 @@
 /* Resizing, copying and summing packets. Space that a packet gains is zeroed. */
-#include "extension.h"
+#include "helper.h"
 
 #include <unibpf/helper_ids.h>
 
@@ -10,7 +10,7 @@ static void zero(struct ub_run *run, int64_t from, int64_t to)
 {
     if (from < to) {
         ub_charge_bytes(run, to - from);
-        memset(ub_at(run->box, from), 0, (uint32_t)(to - from));
+        ub_zero(run->box, from, to - from);
     }
 }
 
@@ -23,7 +23,7 @@ static int resize(struct ub_run *run, int64_t head, int64_t tail, int64_t shorte
     int64_t end = old.end + tail;
     if (meta < old.floor || end - data < shortest || end - data > UB_MAX_DATA || end > old.ceiling)
         return -UB_EINVAL;
-    memmove(ub_at(run->box, meta), ub_at(run->box, old.meta), old.data - old.meta);
+    ub_move(run->box, meta, old.meta, old.data - old.meta);
     zero(run, data, old.data);
     zero(run, old.end, end);
     run->packet = (struct ub_extent){old.floor, meta, data, end, old.ceiling};
@@ -73,9 +73,9 @@ UB_HELPER(load_bytes, context, offset, to, size, _5)
     int error = check_range(run, offset, size);
     /* The verifier counts the buffer as written either way. */
     if (error)
-        memset(ub_at(run->box, to), 0, (uint32_t)size);
+        ub_zero(run->box, to, size);
     else
-        memmove(ub_at(run->box, to), ub_at(run->box, run->packet.data + offset), (uint32_t)size);
+        ub_move(run->box, to, run->packet.data + offset, size);
     return error;
 }
 
@@ -83,7 +83,7 @@ UB_HELPER(store_bytes, context, offset, from, size, _5)
 {
     int error = check_range(run, offset, size);
     if (!error)
-        memmove(ub_at(run->box, run->packet.data + offset), ub_at(run->box, from), (uint32_t)size);
+        ub_move(run->box, run->packet.data + offset, from, size);
     return error;
 }
 
@@ -102,12 +102,12 @@ static uint64_t fold(uint64_t sum, int bits)
 static uint32_t add_words(struct ub_run *run, uint32_t offset, uint32_t size, uint64_t sum)
 {
     const uint8_t *bytes = ub_at(run->box, offset);
-    uint32_t rest = 0;
     ub_charge(run, size / 4);
     for (; size >= 4; size -= 4, bytes += 4)
         sum += *(const ub_box_u32 *)bytes;
-    memcpy(&rest, bytes, size);
-    return fold(sum + rest, 32);
+    for (uint32_t i = 0; i < size; i++)
+        sum += (uint32_t)bytes[i] << 8 * i;
+    return fold(sum, 32);
 }
 
 /* Like Linux since 6.13, this returns the sum already folded to 16 bits. */

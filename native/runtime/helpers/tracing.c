@@ -1,5 +1,6 @@
-/* The helpers that reveal the guest's memory and addresses, for privileged program types. */
-#include "extension.h"
+/* The helpers that reveal the guest's memory and addresses, for privileged program types.
+ * Those may read anything, so the fences only keep other programs from being mispredicted here. */
+#include "helper.h"
 #include "runtime.h"
 
 #include <monocypher.h>
@@ -27,10 +28,10 @@ static bool read_guest(uint8_t *to, uintptr_t from, uint32_t size, bool string)
 static uint8_t *cleared(struct ub_run *run, uint32_t offset, uint32_t size)
 {
     ub_charge(run, READ_COST + size / 8);
-    return memset(ub_at(run->box, offset), 0, size);
+    return ub_zero(run->box, offset, size);
 }
 
-UB_HELPER(read_memory, to, size, from, _4, _5)
+UB_FENCED_HELPER(read_memory, to, size, from, _4, _5)
 {
     if (read_guest(cleared(run, to, size), from, size, false))
         return 0;
@@ -39,7 +40,7 @@ UB_HELPER(read_memory, to, size, from, _4, _5)
 }
 
 /* Unlike Linux, this also clears what follows the string, so that the buffer can be a map's key. */
-UB_HELPER(read_string, to, size, from, _4, _5)
+UB_FENCED_HELPER(read_string, to, size, from, _4, _5)
 {
     uint8_t *buffer = cleared(run, to, size);
     if (!(uint32_t)size)
@@ -51,7 +52,7 @@ UB_HELPER(read_string, to, size, from, _4, _5)
     return read ? length + 1 : (uint64_t)-UB_EFAULT;
 }
 
-UB_HELPER(read_value, from, size, _3, _4, _5)
+UB_FENCED_HELPER(read_value, from, size, _3, _4, _5)
 {
     uint64_t value = 0;
     ub_charge(run, READ_COST);
@@ -59,7 +60,7 @@ UB_HELPER(read_value, from, size, _3, _4, _5)
 }
 
 /* The host sends each symbol as a hash of its name, and its address. */
-UB_HELPER(symbol_address, name, size, _3, _4, _5)
+UB_FENCED_HELPER(symbol_address, name, size, _3, _4, _5)
 {
     uint64_t keys[2];
     struct ub_span text = ub_string(ub_at(run->box, name), MAX_SYMBOL);
@@ -68,7 +69,7 @@ UB_HELPER(symbol_address, name, size, _3, _4, _5)
     return ub_store_get(&run->extension->runtime->symbols, keys, 0);
 }
 
-UB_HELPER(notify, address, _2, _3, _4, _5)
+UB_FENCED_HELPER(notify, address, _2, _3, _4, _5)
 {
     ub_extension_emit(run->extension, UB_EVENT_NOTIFY, NULL,
                       (struct ub_span){(const uint8_t *)&address, sizeof(address)},
@@ -76,7 +77,7 @@ UB_HELPER(notify, address, _2, _3, _4, _5)
     return 0;
 }
 
-UB_HELPER(thread_id, _1, _2, _3, _4, _5)
+UB_FENCED_HELPER(thread_id, _1, _2, _3, _4, _5)
 {
     return unibpf_port_thread_id();
 }

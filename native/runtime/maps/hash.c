@@ -56,7 +56,7 @@ static void unlink_node(const struct ub_layout *map, uint32_t link, uint32_t off
     header->count--;
 }
 
-static int remove(const struct ub_layout *map, const uint64_t *key)
+static int remove_key(const struct ub_layout *map, const ub_box_u64 *key)
 {
     uint32_t link = 0;
     uint32_t node = ub_hash_find(map, key, &link);
@@ -64,6 +64,11 @@ static int remove(const struct ub_layout *map, const uint64_t *key)
         return -UB_ENOENT;
     unlink_node(map, link, node);
     return 0;
+}
+
+static int remove(const struct ub_layout *map, const uint64_t *key)
+{
+    return remove_key(map, key);
 }
 
 /* The clock algorithm: a hand passes over the pool, and spares once each node that was used since
@@ -78,8 +83,7 @@ static void evict(const struct ub_layout *map)
         if (node->state == UB_NODE_RECENT && step < UB_MAX_CHAIN) {
             node->state = UB_NODE_LIVE;
         } else if (node->state != UB_NODE_FREE) {
-            struct ub_key key;
-            remove(map, memcpy(key.words, node->key, 8 * (size_t)ub_key_words(map)));
+            remove_key(map, node->key);
             return;
         }
     }

@@ -40,7 +40,7 @@ static inline struct ub_hash_node *ub_hash_node(const struct ub_layout *map, uin
 }
 
 /* Returns the offset of the key's bucket. */
-static inline uint32_t ub_hash_bucket(const struct ub_layout *map, const uint64_t *key)
+static inline uint32_t ub_hash_bucket(const struct ub_layout *map, const ub_box_u64 *key)
 {
     uint64_t hash = map->seed;
     for (uint32_t i = 0; i < ub_key_words(map); i++) {
@@ -53,7 +53,7 @@ static inline uint32_t ub_hash_bucket(const struct ub_layout *map, const uint64_
 
 /* Returns the key's node, or 0. `*link` is left at the word that points to it, or that ends the
  * chain; it is 0 if the chain is too long. */
-static inline uint32_t ub_hash_find(const struct ub_layout *map, const uint64_t *key,
+static inline uint32_t ub_hash_find(const struct ub_layout *map, const ub_box_u64 *key,
                                     uint32_t *link)
 {
     *link = ub_hash_bucket(map, key);

@@ -2,11 +2,13 @@
  *
  * All of a map is in the box, where an unverified program can corrupt it. So the sizes here are
  * kept outside, every loop has a bound of its own, and every access goes through ub_at. Zeroed
- * memory is an empty map. */
+ * memory is an empty map.
+ *
+ * A helper passes keys and values in the box too. So no operation leaves it, whichever way its
+ * branches go, and whichever type the map really has. */
 #pragma once
 
-#include "box.h"
-#include "memory.h"
+#include "speculation.h"
 
 struct ub_layout {
     uint8_t *box;
@@ -31,7 +33,7 @@ enum {
     UB_ENOSPC = 28,
 };
 
-/* A key is passed as 64-bit words outside the box, padded with zeros. */
+/* A key is passed as 64-bit words, padded with zeros. */
 static inline uint32_t ub_key_words(const struct ub_layout *map)
 {
     return (map->key_size + 7) / 8;

@@ -11,12 +11,13 @@ enum { MAX_ADDRESS = 256, MAX_BITS = 8 * MAX_ADDRESS };
 struct lengths {
     ub_box_u64 in_use[MAX_BITS / 64 + 1];
     ub_box_u32 entries[MAX_BITS + 2];
+    uint64_t masked[(4 + MAX_ADDRESS + 7) / 8]; /* the key being looked for */
 };
 
-static struct lengths *lengths_of(const struct ub_layout *map)
-{
-    return (struct lengths *)ub_at(map->box, map->offset);
-}
+/* An index comes from a key, so the sum wraps around in the box. */
+#define LENGTHS_AT(map, type, array, index)                                                        \
+    ((type *)ub_at((map)->box,                                                                     \
+                   (map)->offset + offsetof(struct lengths, array) + (index) * sizeof(type)))
 
 static struct ub_layout hash_of(const struct ub_layout *map)
 {
@@ -31,18 +32,18 @@ static uint32_t address_bits(const struct ub_layout *map)
     return 8 * (map->key_size - 4);
 }
 
-static const uint64_t *mask(const struct ub_layout *map, struct ub_key *masked, const uint64_t *key,
-                            uint32_t length)
+static const uint64_t *mask(const struct ub_layout *map, const uint64_t *key, uint32_t length)
 {
+    uint64_t *masked = LENGTHS_AT(map, uint64_t, masked, 0);
     uint32_t keep = 32 + length;
     uint64_t first = key[0] >> 32 << 32 | length;
-    for (uint32_t i = 0; i < ub_key_words(map); i++) {
+    for (uint32_t i = 0, words = ub_key_words(map); i < words; i++) {
         uint32_t bits = ub_min(keep, 64);
         uint64_t kept = bits ? __builtin_bswap64(UINT64_MAX << (64 - bits)) : 0;
-        masked->words[i] = (i ? key[i] : first) & kept;
+        masked[i] = (i ? key[i] : first) & kept;
         keep -= bits;
     }
-    return masked->words;
+    return masked;
 }
 
 static const char *check(const struct ub_layout *map)
@@ -65,26 +66,26 @@ static uint32_t lookup(const struct ub_layout *map, const uint64_t *key)
         return 0;
     struct ub_layout hash = hash_of(map);
     uint64_t allowed = UINT64_MAX >> (63 - longest % 64);
-    for (uint32_t word = longest / 64 + 1; word--; allowed = UINT64_MAX) {
-        for (uint64_t left = lengths_of(map)->in_use[word] & allowed; left;) {
+    /* A return from inside the loops would leave the result undefined on a mispredicted path. */
+    uint32_t value = 0;
+    for (uint32_t word = longest / 64 + 1; !value && word--; allowed = UINT64_MAX) {
+        uint64_t left = *LENGTHS_AT(map, ub_box_u64, in_use, word) & allowed;
+        while (left && !value) {
             uint32_t bit = 63 - __builtin_clzll(left);
-            struct ub_key masked;
-            uint32_t value = ub_hash_lookup(&hash, mask(map, &masked, key, 64 * word + bit));
-            if (value)
-                return value;
+            value = ub_hash_lookup(&hash, mask(map, key, 64 * word + bit));
             left ^= (uint64_t)1 << bit;
         }
     }
-    return 0;
+    return value;
 }
 
 static void count(const struct ub_layout *map, uint32_t length, int change)
 {
-    struct lengths *lengths = lengths_of(map);
+    ub_box_u32 *entries = LENGTHS_AT(map, ub_box_u32, entries, length);
+    ub_box_u64 *in_use = LENGTHS_AT(map, ub_box_u64, in_use, length / 64);
     uint64_t bit = (uint64_t)1 << length % 64;
-    lengths->entries[length] += change;
-    lengths->in_use[length / 64] &= ~bit;
-    lengths->in_use[length / 64] |= lengths->entries[length] ? bit : 0;
+    *entries += change;
+    *in_use = (*in_use & ~bit) | (*entries ? bit : 0);
 }
 
 static int update(const struct ub_map *map, const uint64_t *key, const void *value, uint64_t flags)
@@ -92,16 +93,15 @@ static int update(const struct ub_map *map, const uint64_t *key, const void *val
     uint32_t length = key[0];
     if (length > address_bits(&map->layout))
         return -UB_EINVAL;
-    struct ub_key masked;
-    mask(&map->layout, &masked, key, length);
+    const uint64_t *masked = mask(&map->layout, key, length);
 
     /* The hash map copies only the value, into a node that also has room for the key. */
     struct ub_map hash = {.layout = hash_of(&map->layout), .type = map->type};
-    bool added = !ub_hash_lookup(&hash.layout, masked.words);
-    int error = ub_hash_store(&hash, masked.words, value, map->layout.value_size, flags);
+    bool added = !ub_hash_lookup(&hash.layout, masked);
+    int error = ub_hash_store(&hash, masked, value, map->layout.value_size, flags);
     if (error)
         return error == -UB_E2BIG ? -UB_ENOSPC : error;
-    uint32_t stored = ub_hash_lookup(&hash.layout, masked.words);
+    uint32_t stored = ub_hash_lookup(&hash.layout, masked);
     memcpy(ub_at(map->layout.box, stored + map->layout.value_size), key, map->layout.key_size);
     count(&map->layout, length, added);
     return 0;
@@ -112,9 +112,8 @@ static int remove(const struct ub_layout *map, const uint64_t *key)
     uint32_t length = key[0];
     if (length > address_bits(map))
         return -UB_EINVAL;
-    struct ub_key masked;
     struct ub_layout hash = hash_of(map);
-    int error = ub_hash_operations.remove(&hash, mask(map, &masked, key, length));
+    int error = ub_hash_operations.remove(&hash, mask(map, key, length));
     if (!error)
         count(map, length, -1);
     return error;

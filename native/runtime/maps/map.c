@@ -66,6 +66,12 @@ bool ub_map_init(struct ub_map *map, const struct ub_map_definition *definition,
     return true;
 }
 
+struct ub_map ub_map_stand_in(uint8_t *box)
+{
+    static const struct ub_map_definition definition;
+    return (struct ub_map){{box, .max_entries = 1}, &ub_map_types[0], &definition};
+}
+
 bool ub_map_is_constant(const struct ub_map *map)
 {
     uint32_t both = UB_MAP_DATA | UB_MAP_READ_ONLY;

@@ -72,6 +72,8 @@ extern const size_t ub_map_type_count;
 /* Finds the type and checks the shape. The map gets its place in a box later. */
 bool ub_map_init(struct ub_map *map, const struct ub_map_definition *definition,
                  struct ub_text *error);
+/* What a mispredicted helper finds in an extension that has no maps. */
+struct ub_map ub_map_stand_in(uint8_t *box);
 /* Whether the map's memory is sealed once it has its first contents. */
 bool ub_map_is_constant(const struct ub_map *map);
 
