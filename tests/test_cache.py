@@ -31,7 +31,7 @@ def load(here, tmp_path, monkeypatch):
 
     watch(source, "_run_clang", "clang")
     watch(Prevail, "verify", "verify")
-    watch(native, "compile_program", "compile")
+    watch(native, "compile_programs", "compile")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for folder in ("cache", "work", "work/headers"):
         (tmp_path / folder).mkdir()

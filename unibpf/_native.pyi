@@ -37,6 +37,10 @@ WITHOUT_BOX: int
 BOX_SPAN: int
 BOX_MARGIN: int
 NATIVE_STACK: int
+MAX_INLINED: int
+MAX_TAIL_CALLS: int
+TABLE_OFFSET: int
+TABLE_SEED: int
 WITHOUT_BUDGET: int
 MAP_READ_ONLY: int
 MAP_DATA: int
@@ -64,7 +68,7 @@ def map_section(
     /,
 ) -> bytes: ...
 def program_section(name: str, code: bytes, /) -> bytes: ...
-def native_section(architecture: str, program: int, entry: int, code: bytes, /) -> bytes: ...
+def native_section(architecture: str, entry: int, code: bytes, /) -> bytes: ...
 def part(
     id: int, layout: int, map: int, is_global: bool, offset: int, size: int, name: str, /
 ) -> bytes: ...

@@ -82,10 +82,9 @@ py::bytes program_section(std::string_view name, const py::bytes &code)
     return section(UB_SECTION_PROGRAM, record, code);
 }
 
-py::bytes native_section(std::string_view architecture, uint32_t program, uint32_t entry,
-                         const py::bytes &code)
+py::bytes native_section(std::string_view architecture, uint32_t entry, const py::bytes &code)
 {
-    ub_native_header record{{}, program, entry};
+    ub_native_header record{{}, entry};
     set_name(record.architecture, architecture);
     return section(UB_SECTION_NATIVE, record, code);
 }
@@ -172,6 +171,10 @@ void bind_bundle(py::module_ &module)
     EXPORT(BOX_SPAN);
     EXPORT(BOX_MARGIN);
     EXPORT(NATIVE_STACK);
+    EXPORT(MAX_INLINED);
+    EXPORT(MAX_TAIL_CALLS);
+    module.attr("TABLE_OFFSET") = offsetof(ub_table_entry, offset);
+    module.attr("TABLE_SEED") = offsetof(ub_table_entry, seed);
     module.def("bundle_header", header);
     module.def("plain_section", plain_section);
     module.def("claims_section", claims_section);

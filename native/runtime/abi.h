@@ -19,6 +19,8 @@ enum {
     UB_MAX_EVENT = 65536,
     UB_MAX_DATA = 65534, /* PREVAIL's proofs assume that no packet is longer */
 
+    UB_MAX_INLINED = 256, /* bytes that a helper copies, if native code is to inline it */
+
     UB_FRAME_SIZE = 512,
     UB_MAX_FRAMES = 8,
 
@@ -26,6 +28,7 @@ enum {
      */
     UB_STACK_TOP = 0x20000,
     UB_CONTEXT = 0x30000,
+    UB_SCRATCH = 0x38000,
     UB_PACKET = 0x40000,
     UB_FIRST_MAP = 0x100000,
     UB_MAPS_END = 0x7fff0000, /* PREVAIL's proofs assume that pointers lie below this */

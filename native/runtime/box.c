@@ -47,7 +47,8 @@ static struct ub_box *create(uint32_t most_areas, bool exposed)
     }
     *box = (struct ub_box){start + LOWER_GUARD, exposed, .users = 1, .most_areas = most_areas};
     if (commit(box, UB_STACK_TOP - STACK_SIZE, STACK_SIZE) &&
-        commit(box, UB_CONTEXT, UNIBPF_PAGE) && commit(box, UB_PACKET, UB_PACKET_AREA) &&
+        commit(box, UB_CONTEXT, UNIBPF_PAGE) && commit(box, UB_SCRATCH, UNIBPF_PAGE) &&
+        commit(box, UB_PACKET, UB_PACKET_AREA) &&
         (!exposed ||
          commit(box, -UB_ISOLATED_STACK_END - UB_ISOLATED_STACK_SIZE, UB_ISOLATED_STACK_SIZE)))
         return box;

@@ -47,7 +47,9 @@ static inline uint8_t *ub_at(uint8_t *box, uint32_t offset)
 {
     /* Hides the offset from the optimiser, which would otherwise fold away its zero extension
      * wherever a branch seems to make that redundant. */
+#ifndef UB_INLINED /* where the host adds the same, once LLVM has optimised the program */
     __asm__ volatile("" : "+r"(offset));
+#endif
     return box + offset;
 }
 

@@ -63,8 +63,7 @@ static bool add_native(struct ub_bundle *bundle, struct ub_span body)
 {
     const struct ub_native_header *header = take(&body, sizeof(*header));
     if (!header || !terminated(header->architecture, sizeof(header->architecture)) ||
-        header->program >= bundle->program_count || header->entry >= body.size ||
-        bundle->native_count == UB_COUNT(bundle->natives))
+        header->entry >= body.size || bundle->native_count == UB_COUNT(bundle->natives))
         return false;
     bundle->natives[bundle->native_count++] = (struct ub_bundle_native){header, body};
     return true;

@@ -36,7 +36,7 @@ enum ub_section_type {
     UB_SECTION_HELPER = 3,  /* one helper, as the spec words it */
     UB_SECTION_MAP = 4,     /* ub_map_definition, then its first entries */
     UB_SECTION_PROGRAM = 5, /* a name, then instructions */
-    UB_SECTION_NATIVE = 6,  /* ub_native_header, then machine code */
+    UB_SECTION_NATIVE = 6,  /* ub_native_header, then the machine code of all programs */
     UB_SECTION_PARTS = 7,   /* a ub_part for each map and writable global, by id */
     UB_SECTION_ELEMENT = 8, /* in a pipeline's bundle: one element, as ub_section settings */
     /* A reader skips a type that it does not know if this bit is set, and refuses it otherwise. */
@@ -91,8 +91,8 @@ struct ub_part {
 
 struct ub_native_header {
     char architecture[8];
-    uint32_t program;
     uint32_t entry;
+    uint32_t unused;
 };
 
 /* A parsed bundle. It points into the bytes that it was parsed from. */
@@ -119,7 +119,7 @@ struct ub_bundle {
     struct ub_bundle_native {
         const struct ub_native_header *header;
         struct ub_span code;
-    } natives[4 * UB_MAX_PROGRAMS];
+    } natives[8]; /* one for each architecture */
 };
 
 /* Checks the fixed header alone, so that the caller can decide whether it trusts the key.

@@ -129,6 +129,8 @@ bool ub_extension_build(struct ub_extension *extension, struct ub_text *error)
     extension->run.full_budget = ub_claims(extension, UB_WITHOUT_BUDGET)
                                      ? INT64_MAX / 2
                                      : extension->runtime->settings.budget;
+    if (!extension->bundle.map_count)
+        extension->maps[0] = ub_map_stand_in(extension->run.box);
     for (uint32_t i = 0; i < extension->bundle.map_count; i++, ub_yield())
         if (!make_map(extension, i, error))
             return false;

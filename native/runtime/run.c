@@ -14,8 +14,13 @@ enum {
 static void set_pointer(struct ub_run *run, uint32_t field, uint64_t offset)
 {
     const struct ub_program_type *type = run->extension->type;
-    if (field != UB_ABSENT)
-        memcpy(run->box + UB_CONTEXT + field, &offset, type->data_end - type->data);
+    if (field == UB_ABSENT)
+        return;
+    /* With a size that varies, a mispredicted memcpy would bring this stack into the box. */
+    if (type->data_end - type->data == sizeof(offset))
+        *(ub_box_u64 *)ub_at(run->box, UB_CONTEXT + field) = offset;
+    else
+        *ub_word(run->box, UB_CONTEXT + field) = offset;
 }
 
 void ub_run_publish_packet(struct ub_run *run)

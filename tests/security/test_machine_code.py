@@ -193,10 +193,10 @@ def test_each_rule(assembled, name, case):
 def sign_with(request, monkeypatch):
     """Signs a program for one architecture, with a compiler that something has happened to."""
     monkeypatch.setenv("UNIBPF_NO_CACHE", "1")
-    honest = native.compile_program
+    honest = native.compile_programs
 
     def sign_with(compiler, path):
-        monkeypatch.setattr(native, "compile_program", lambda *given: compiler(honest, *given))
+        monkeypatch.setattr(native, "compile_programs", lambda *given: compiler(honest, *given))
         return unibpf.sign(path, architectures=[request.param])
 
     return sign_with
@@ -212,13 +212,15 @@ def test_nothing_is_signed_from_a_compiler_that_forgets_the_mask(sign_with, path
 def test_damaged_code_is_refused_or_passed_but_never_breaks_the_checker(sign_with):
     outcomes = []
 
-    def damage(honest, program, gates, spec, architecture, omit):
-        good, generator = honest(program, gates, spec, architecture, omit), random.Random(0)
+    def damage(honest, programs, architecture, omit):
+        good, generator = honest(programs, architecture, omit), random.Random(0)
         for _ in range(200):
             code = bytearray(good.code)
             code[generator.randrange(len(code))] = generator.randrange(256)
             try:
-                checker.check(good._replace(code=bytes(code)), architecture, len(gates))
+                checker.check(
+                    good._replace(code=bytes(code)), architecture, len(programs[0].helpers)
+                )
                 outcomes.append("passed")
             except unibpf.Error:
                 outcomes.append("refused")

@@ -167,7 +167,7 @@ def build(
     programs = file.link(obj, name, spec, options)
     if verify:
         _verify(programs, options)
-    machine_code = {each: _compile(programs, spec, each, options) for each in targets}
+    machine_code = {each: _compile(programs, each, options) for each in targets}
     bundle = assemble(programs, machine_code, claims, str(file.path), key)
     if entry:
         cache.put(entry, bytes(bundle))
@@ -175,17 +175,15 @@ def build(
 
 
 def _compile(
-    programs: Sequence[Program], spec: Spec, target: str, options: Options
-) -> list[architectures.MachineCode]:
+    programs: Sequence[Program], target: str, options: Options
+) -> architectures.MachineCode:
     from unibpf.toolchain import checker, native
 
-    gates, architecture = helper_order(programs), architectures.named(target)
-    compiled = [
-        native.compile_program(p, gates, spec, architecture, options.omit) for p in programs
-    ]
-    for each in compiled if "box" not in options.omit else ():
-        checker.check(each, architecture, len(gates))
-    return compiled
+    architecture = architectures.named(target)
+    code = native.compile_programs(programs, architecture, options.omit)
+    if "box" not in options.omit:
+        checker.check(code, architecture, len(helper_order(programs)))
+    return code
 
 
 def _frozen(value: Any) -> Any:

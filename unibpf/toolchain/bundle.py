@@ -85,7 +85,7 @@ def _notes(programs: Sequence[Program], file: str) -> str:
 
 def assemble(
     programs: Sequence[Program],
-    machine_code: Mapping[str, Sequence[MachineCode]],
+    machine_code: Mapping[str, MachineCode],
     claims: Claims,
     file: str,
     key: Key,
@@ -106,9 +106,8 @@ def assemble(
         parts.section(programs[0].maps),
         *(_native.program_section(program.name, program.code) for program in programs),
         *(
-            _native.native_section(architecture, index, each.entry, each.code)
-            for architecture, compiled in machine_code.items()
-            for index, each in enumerate(compiled)
+            _native.native_section(architecture, each.entry, each.code)
+            for architecture, each in machine_code.items()
         ),
         _native.plain_section(_native.SECTION_NOTES, _notes(programs, file)),
     ]

@@ -37,7 +37,15 @@ class MapReference:
     map: int
 
 
-Fact = Constant | InFrame | InData | MapReference | None
+@dataclass(frozen=True)
+class FoundIn:
+    """What a lookup in a map has returned."""
+
+    map: int
+
+
+Fact = Constant | InFrame | InData | MapReference | FoundIn | None
+_LOOKUP = 1  # the id of bpf_map_lookup_elem
 _SOMEWHERE_IN_FRAME = InFrame(None)
 _TESTS = {
     isa.JEQ: operator.eq,
@@ -128,7 +136,9 @@ def _step(code: Sequence[isa.Instruction], pc: int, facts: list[Fact]) -> None:
     elif insn.kind == isa.STX and insn.mode == isa.ATOMIC and insn.imm & isa.FETCH:
         facts[0 if insn.imm == isa.CMPXCHG else insn.src] = None
     elif insn.opcode == isa.JMP | isa.CALL:
+        looked_in = facts[1] if insn.is_helper_call and insn.imm == _LOOKUP else None
         facts[:6] = [None] * 6
+        facts[0] = FoundIn(looked_in.map) if isinstance(looked_in, MapReference) else None
 
 
 def _meet(a: Fact, b: Fact) -> Fact:

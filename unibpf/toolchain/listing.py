@@ -32,7 +32,7 @@ def machine(
     decoder = architectures.named(architecture).decoder()
     rows = []
     for program, each in zip(bundle.programs, code, strict=True):
-        rows.append(f"{program.name}:")
+        rows += [f"{program.name}:"] if each else []  # native code holds those that it tail-calls
         for address, _, mnemonic, operands in decoder.disasm_lite(each, 0):
             gate = targets.get(operands.removeprefix("#"))
             operands = f"<{gate}>" if gate else operands

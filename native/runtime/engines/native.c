@@ -19,12 +19,11 @@ static void write_gates(struct ub_extension *extension, uint8_t *code)
         call(gate_before(code, UB_GATE_FIRST_HELPER + i), run, extension->helpers[i]->function);
 }
 
-static const struct ub_bundle_native *find_code(const struct ub_bundle *bundle, uint32_t index)
+static const struct ub_bundle_native *find_code(const struct ub_bundle *bundle)
 {
     for (uint32_t i = 0; i < bundle->native_count; i++) {
         const struct ub_native_header *header = bundle->natives[i].header;
-        if (header->program == index &&
-            ub_is(ub_string(header->architecture, SIZE_MAX), UB_ARCHITECTURE))
+        if (ub_is(ub_string(header->architecture, SIZE_MAX), UB_ARCHITECTURE))
             return &bundle->natives[i];
     }
     return NULL;
@@ -33,7 +32,9 @@ static const struct ub_bundle_native *find_code(const struct ub_bundle *bundle, 
 static bool load(struct ub_extension *extension, uint32_t index, struct ub_text *error)
 {
     struct ub_program *program = &extension->programs[index];
-    const struct ub_bundle_native *native = find_code(&extension->bundle, index);
+    const struct ub_bundle_native *native = find_code(&extension->bundle);
+    if (index)
+        return true; /* the first program's code holds it, and its own trampoline */
     if (!native)
         return ub_fail(error,
                        "the bundle has no native code for %s: sign it for that architecture too, "

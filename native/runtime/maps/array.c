@@ -17,15 +17,9 @@ static uint64_t memory(const struct ub_layout *map)
 
 static int update(const struct ub_map *map, const uint64_t *key, const void *value, uint64_t flags)
 {
-    uint32_t offset = ub_array_lookup(&map->layout, key);
-    if (flags > (map->type->holds == UB_HOLDS_DATA ? UB_EXIST : UB_ANY))
+    if (flags && map->type->holds != UB_HOLDS_DATA)
         return -UB_EINVAL;
-    if (!offset)
-        return -UB_E2BIG;
-    if (flags == UB_NOEXIST)
-        return -UB_EEXIST;
-    memmove(ub_at(map->layout.box, offset), value, map->layout.value_size);
-    return 0;
+    return ub_array_update(&map->layout, key, value, flags);
 }
 
 static bool dump(const struct ub_map *map, uint32_t position, struct ub_visitor *visitor)

@@ -10,6 +10,23 @@
 
 #include "speculation.h"
 
+enum ub_map_type_id {
+    UB_HASH = 1,
+    UB_ARRAY = 2,
+    UB_PROG_ARRAY = 3,
+    UB_PERF_EVENT_ARRAY = 4,
+    UB_PERCPU_HASH = 5,
+    UB_PERCPU_ARRAY = 6,
+    UB_LRU_HASH = 9,
+    UB_LRU_PERCPU_HASH = 10,
+    UB_LPM_TRIE = 11,
+    UB_ARRAY_OF_MAPS = 12,
+    UB_HASH_OF_MAPS = 13,
+    UB_QUEUE = 22,
+    UB_STACK = 23,
+    UB_RINGBUF = 27,
+};
+
 struct ub_layout {
     uint8_t *box;
     uint32_t offset;
@@ -37,6 +54,45 @@ enum {
 static inline uint32_t ub_key_words(const struct ub_layout *map)
 {
     return (map->key_size + 7) / 8;
+}
+
+/* As memmove. Inlined, the size is a small constant, and the bytes pass through registers. */
+static inline void ub_copy(void *to, const void *from, uint32_t size)
+{
+#ifdef UB_INLINED
+    uint64_t words[UB_MAX_INLINED / 8];
+    uint32_t whole = size / 8 * 8;
+    uint32_t halves = size / 4 * 4;
+    uint32_t half = size & 4 ? *(const ub_box_u32 *)(from + whole) : 0;
+    uint8_t bytes[3];
+#pragma unroll
+    for (uint32_t i = 0; i < size / 8; i++)
+        words[i] = ((const ub_box_u64 *)from)[i];
+#pragma unroll
+    for (uint32_t i = 0; i < size % 4; i++)
+        bytes[i] = ((const uint8_t *)from)[halves + i];
+#pragma unroll
+    for (uint32_t i = 0; i < size / 8; i++)
+        ((ub_box_u64 *)to)[i] = words[i];
+    if (size & 4)
+        *(ub_box_u32 *)(to + whole) = half;
+#pragma unroll
+    for (uint32_t i = 0; i < size % 4; i++)
+        ((uint8_t *)to)[halves + i] = bytes[i];
+#else
+    memmove(to, from, size);
+#endif
+}
+
+static inline void ub_clear(void *to, uint32_t size)
+{
+#ifdef UB_INLINED
+#pragma unroll
+    for (uint32_t i = 0; i < size; i++)
+        ((uint8_t *)to)[i] = 0;
+#else
+    memset(to, 0, size);
+#endif
 }
 
 static inline uint32_t ub_value_stride(const struct ub_layout *map)

@@ -4,23 +4,6 @@
 #include "bundle.h"
 #include "layout.h"
 
-enum ub_map_type_id {
-    UB_HASH = 1,
-    UB_ARRAY = 2,
-    UB_PROG_ARRAY = 3,
-    UB_PERF_EVENT_ARRAY = 4,
-    UB_PERCPU_HASH = 5,
-    UB_PERCPU_ARRAY = 6,
-    UB_LRU_HASH = 9,
-    UB_LRU_PERCPU_HASH = 10,
-    UB_LPM_TRIE = 11,
-    UB_ARRAY_OF_MAPS = 12,
-    UB_HASH_OF_MAPS = 13,
-    UB_QUEUE = 22,
-    UB_STACK = 23,
-    UB_RINGBUF = 27,
-};
-
 struct ub_map;
 
 /* Receives one entry of a dump. The pointers may lead into the box. */

@@ -95,8 +95,6 @@ class State:
         if register == self.stack:
             if value.kind != FRAME or not -_native.NATIVE_STACK <= value.low == value.high <= 0:
                 raise Unsafe("the stack pointer leaves the frame")
-            if value.low % 8:
-                raise Unsafe("the stack pointer is not aligned")
             self.deepest = max(self.deepest, -value.low)
             # An interrupt may overwrite whatever lies below it.
             if value.low > -self.depth:

@@ -1,4 +1,4 @@
-"""The host's half of the native engine: LLVM turns a lifted program into machine code."""
+"""The host's half of the native engine: LLVM turns a bundle's programs into machine code."""
 
 from __future__ import annotations
 
@@ -15,12 +15,11 @@ from elftools.elf.elffile import ELFFile
 from unibpf import _native
 from unibpf.errors import Error
 from unibpf.toolchain.architectures import Architecture, MachineCode
-from unibpf.toolchain.lift import Setting, lift
+from unibpf.toolchain.native.confine import confine
+from unibpf.toolchain.native.lift import lift
 from unibpf.toolchain.program import Program
-from unibpf.toolchain.spec import Spec
 from unibpf.tools import BUILT
 
-_LOOKUP_PREFIX = "lookup_"
 # One target machine cannot emit two modules at once.
 _lock = threading.Lock()
 
@@ -38,34 +37,47 @@ def _target(architecture: Architecture) -> Any:
     )
 
 
-def compile_program(
-    program: Program,
-    gates: Sequence[int],
-    spec: Spec,
-    architecture: Architecture,
-    omit: Sequence[str] = (),
+def _helpers(architecture: Architecture, context: Any) -> Any:
+    return llvm.parse_bitcode((BUILT / f"inline-{architecture.name}.bc").read_bytes(), context)
+
+
+@cache
+def _inlinable(architecture: Architecture) -> frozenset[str]:
+    with llvm.create_context() as context, _helpers(architecture, context) as module:
+        return frozenset(each.name for each in module.functions if each.name.startswith("bpf_"))
+
+
+def compile_programs(
+    programs: Sequence[Program], architecture: Architecture, omit: Sequence[str] = ()
 ) -> MachineCode:
-    """`gates` are the ids of the bundle's helpers, in its order."""
-    with _lock:
-        target, context = _target(architecture), llvm.create_context()
-        maps = llvm.parse_bitcode((BUILT / f"maps-{architecture.name}.bc").read_bytes(), context)
-        inline = {function.name for function in maps.functions}
-        names = {number: _LOOKUP_PREFIX + name for number, name in spec.map_types.items()}
-        lookups = {number: name for number, name in names.items() if name in inline}
+    """The code starts with the first program, and holds those that it may tail-call."""
+    text = lift(programs, _inlinable(architecture), metered="budget" not in omit)
+    # A module must go before its context, which the garbage collector would not see to.
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        target = _target(architecture)
+        module.triple, module.data_layout = target.triple, str(target.target_data)
+        if "@bpf_" in text:
+            module.link_in(_helpers(architecture, context))
+        _optimise(module, target)
+        if "box" in omit:
+            return _extract(target.emit_object(module), architecture)
+        with llvm.parse_assembly(confine(str(module)), context) as confined:
+            return _extract(target.emit_object(confined), architecture)
 
-        module = llvm.parse_assembly(lift(program, Setting(gates, lookups, omit)), context)
-        module.triple, module.data_layout = maps.triple, maps.data_layout
-        module.link_in(maps)
-        for function in module.functions:
-            if function.name.startswith(_LOOKUP_PREFIX):
-                function.linkage = "internal"
+
+def _optimise(module: Any, target: Any) -> None:
+    for function in module.functions:
+        if function.name.startswith("bpf_"):
+            function.linkage = "internal"
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    with llvm.create_pass_builder(target, tuning) as passes:
+        with llvm.create_new_module_pass_manager() as first:
+            first.add_global_dead_code_eliminate_pass()  # of the helpers that are not called
+            first.run(module, passes)
         module.verify()
-
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_vectorization = tuning.slp_vectorization = False
-        passes = llvm.create_pass_builder(target, tuning)
-        passes.getModulePassManager().run(module, passes)
-        return _extract(target.emit_object(module), architecture)
+        with passes.getModulePassManager() as usual:
+            usual.run(module, passes)
 
 
 def _extract(image: bytes, architecture: Architecture) -> MachineCode:

@@ -68,6 +68,9 @@ class Writer:
         self.emit(f"br i1 {condition}, label %{label}, label %{rest}")
         self.emit(f"{rest}:")
 
+    def pay(self, cost: Value) -> None:
+        self.set("budget", self.combine(isa.SUB, 64, self.get("budget"), cost))
+
     def narrow(self, value: Value, bits: int) -> Value:
         return value if bits == 64 else self.value(f"trunc i64 {value} to i{bits}")
 

@@ -1,0 +1,65 @@
+/* The helpers that the native engine inlines. This is built to LLVM bitcode, not into the runtime;
+ * toolchain/native/inline.py says how it is called. Whatever is not here goes through its gate. */
+#define UB_INLINED
+
+/* A function that was left as a call would keep this file's flags, not the program's. */
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
+
+#include "maps/array.h"
+#include "maps/hash.h"
+#include "maps/lpm.h"
+#include "maps/queue.h"
+
+#define MAP_HELPER(helper, type, result)                                                           \
+    int64_t helper##_##type(uint8_t *, uint32_t, uint64_t, uint32_t, uint32_t, uint32_t,           \
+                            const uint64_t *, void *, uint64_t) __asm__("bpf_" #helper "." #type); \
+    int64_t helper##_##type(uint8_t *box, uint32_t offset, uint64_t seed, uint32_t key_size,       \
+                            uint32_t value_size, uint32_t max_entries, const uint64_t *key,        \
+                            void *value, uint64_t flags)                                           \
+    {                                                                                              \
+        const struct ub_layout *map =                                                              \
+            &(struct ub_layout){box, offset, key_size, value_size, max_entries, seed};             \
+        return result;                                                                             \
+    }
+
+static inline uint32_t held_at(const struct ub_layout *map, uint32_t value)
+{
+    return value ? *ub_word(map->box, value) : 0;
+}
+
+/* A fault halfway through would leak a node, so the value is read first. */
+static inline int store(const struct ub_layout *map, enum ub_map_type_id type, const uint64_t *key,
+                        const void *value, uint64_t flags)
+{
+    uint64_t copy[UB_MAX_INLINED / 8];
+    ub_copy(copy, value, map->value_size);
+    return type == UB_QUEUE ? ub_queue_push(map, copy, flags)
+                            : ub_hash_store(map, type, key, copy, map->value_size, flags);
+}
+
+#define ARRAY(name)                                                                                \
+    MAP_HELPER(map_lookup_elem, name, ub_array_lookup(map, key))                                   \
+    MAP_HELPER(map_update_elem, name, ub_array_update(map, key, value, flags))
+#define HASH(name, type, lookup)                                                                   \
+    MAP_HELPER(map_lookup_elem, name, lookup(map, key))                                            \
+    MAP_HELPER(map_update_elem, name, store(map, type, key, value, flags))                         \
+    MAP_HELPER(map_delete_elem, name, ub_hash_remove(map, key))
+#define QUEUE(name, type)                                                                          \
+    MAP_HELPER(map_push_elem, name, store(map, UB_QUEUE, key, value, flags))                       \
+    MAP_HELPER(map_pop_elem, name, ub_queue_take(map, type, value, true))                          \
+    MAP_HELPER(map_peek_elem, name, ub_queue_take(map, type, value, false))
+
+ARRAY(array)
+ARRAY(percpu_array)
+HASH(hash, UB_HASH, ub_hash_lookup)
+HASH(percpu_hash, UB_PERCPU_HASH, ub_hash_lookup)
+HASH(lru_hash, UB_LRU_HASH, ub_lru_lookup)
+HASH(lru_percpu_hash, UB_LRU_PERCPU_HASH, ub_lru_lookup)
+QUEUE(queue, UB_QUEUE)
+QUEUE(stack, UB_STACK)
+MAP_HELPER(map_lookup_elem, lpm_trie, ub_lpm_lookup(map, key))
+MAP_HELPER(map_lookup_elem, array_of_maps, held_at(map, ub_array_lookup(map, key)))
+MAP_HELPER(map_lookup_elem, hash_of_maps, held_at(map, ub_hash_lookup(map, key)))
+MAP_HELPER(tail_call, prog_array, held_at(map, ub_array_lookup(map, key)))
+
+#pragma clang attribute pop

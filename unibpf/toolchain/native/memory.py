@@ -1,0 +1,99 @@
+"""The IR for a program's memory: its frame, its table of maps, and its loads and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from unibpf import _native
+from unibpf.toolchain import flow, frame, isa
+from unibpf.toolchain.native.ir import Value, Writer
+from unibpf.toolchain.program import Program
+
+
+def pieces(start: int, end: int) -> list[tuple[int, int]]:
+    """Covers a range of bytes with the fewest loads: each one's offset, and its width in bits."""
+    found = []
+    while start < end:
+        size = next(size for size in (8, 4, 2, 1) if start + size <= end)
+        found.append((start, 8 * size))
+        start += size
+    return found
+
+
+class Memory(Writer):
+    def __init__(self, program: Program, analysis: flow.Flow, depth: int) -> None:
+        super().__init__()
+        self.program, self.code, self.flow = program, program.instructions, analysis
+        self.frame_pointer = _native.STACK_TOP - depth * _native.FRAME_SIZE
+        self.private = frame.is_private(program, analysis)
+
+    def make_frame(self) -> None:
+        """Unwritten slots must not show what the guest left on its own stack."""
+        self.emit(f"%frame = alloca [{_native.FRAME_SIZE} x i8], align 8")
+        known = (fact for facts in self.flow.facts.values() for fact in facts[:10])
+        offsets = [fact.offset or 0 for fact in known if isinstance(fact, flow.InFrame)]
+        displacements = [
+            self.code[pc].offset for pc in self.flow.facts if not self.code[pc].is_jump
+        ]
+        lowest = max(min([0, *offsets]) + min([0, *displacements]), -_native.FRAME_SIZE)
+        for offset in range(lowest // 8 * 8 if self.private else 0, 0, 8):
+            self.store(self._private(offset), 64, 0)
+
+    def step(self, pointer: str, offset: Value) -> str:
+        return self.value(f"getelementptr i8, ptr {pointer}, i64 {offset}")
+
+    def _private(self, offset: int) -> str:
+        return self.step("%frame", _native.FRAME_SIZE + offset)
+
+    def address(self, register: int, fact: flow.Fact, displacement: int = 0) -> str:
+        if self.private and isinstance(fact, flow.InFrame) and fact.offset is not None:
+            return self._private(fact.offset + displacement)
+        return self.step(self.step("%box", self.get(register)), displacement)
+
+    def load(self, pointer: str, bits: int) -> str:
+        return self.value(f"load i{bits}, ptr {pointer}, align 1")
+
+    def store(self, pointer: str, bits: int, value: Value) -> None:
+        self.emit(f"store i{bits} {value}, ptr {pointer}, align 1")
+
+    def lend(self, loan: frame.Loan, to_box: bool) -> None:
+        for offset, bits in pieces(loan.start or 0, loan.end):
+            ends = self._private(offset), self.step("%box", self.frame_pointer + offset)
+            self.store(ends[to_box], bits, self.load(ends[not to_box], bits))
+
+    def from_table(self, reference: Value, field: int, bits: int) -> str:
+        """A field of the entry of the map with this reference."""
+        size = _native.TABLE_ENTRY_SIZE
+        entry = self.combine(isa.MUL, 64, reference, size)
+        pointer = self.step(
+            self.step("%box", self.combine(isa.ADD, 64, "%table", entry)), field - size
+        )
+        return self.value(f"load i{bits}, ptr {pointer}, align 1, !invariant.load !{{}}")
+
+    def wide_load(self, pc: int) -> Value:
+        insn = self.code[pc]
+        if insn.src == isa.MAP:
+            return insn.imm + 1
+        if insn.src == isa.MAP_VALUE:
+            start = self.from_table(insn.imm + 1, _native.TABLE_OFFSET, 32)
+            return self.widen(self.combine(isa.ADD, 32, start, self.code[pc + 1].imm), 32)
+        return isa.signed(isa.wide_immediate(self.code, pc), 64)
+
+    def access(self, insn: isa.Instruction, facts: Sequence[flow.Fact]) -> None:
+        bits, base = 8 * insn.width, insn.src if insn.kind == isa.LDX else insn.dst
+        pointer = self.address(base, facts[base], insn.offset)
+        if insn.kind == isa.LDX:
+            self.set(insn.dst, self.widen(self.load(pointer, bits), bits, insn.mode == isa.MEMSX))
+            return
+        value = self.narrow(insn.imm if insn.kind == isa.ST else self.get(insn.src), bits)
+        if insn.mode == isa.ATOMIC:
+            # A box is never entered twice at once, so a plain load and store are atomic.
+            old = self.load(pointer, bits)
+            if insn.imm == isa.CMPXCHG:
+                expected = self.value(f"icmp eq i{bits} {old}, {self.narrow(self.get(0), bits)}")
+                value = self.select(expected, bits, value, old)
+            elif insn.imm != isa.XCHG:
+                value = self.combine(insn.imm & ~isa.FETCH, bits, old, value)
+            if insn.imm & isa.FETCH:
+                self.set(0 if insn.imm == isa.CMPXCHG else insn.src, self.widen(old, bits))
+        self.store(pointer, bits, value)
