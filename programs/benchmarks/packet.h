@@ -77,3 +77,18 @@ static __always_inline __u16 fold_checksum(__u32 sum)
     sum = (sum & 0xffff) + (sum >> 16);
     return ~(sum + (sum >> 16));
 }
+
+/* Mends a checksum after 32 bits under it have changed, as in RFC 1624. */
+static __always_inline void mend_checksum(__u16 *checksum, __u32 old, __u32 new)
+{
+    old = ~old;
+    *checksum = fold_checksum((__u16) ~*checksum + (old >> 16) + (old & 0xffff) + (new >> 16) +
+                              (new & 0xffff));
+}
+
+/* The header behind IPv4's, if it is of this protocol and `size` bytes of it are there. */
+static __always_inline void *find_transport(struct packet *packet, __u8 protocol, __u32 size)
+{
+    void *header = (void *)packet->ip + packet->ip->ihl * 4;
+    return packet->ip->protocol == protocol && header + size <= packet->end ? header : NULL;
+}

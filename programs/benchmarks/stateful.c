@@ -1,18 +1,6 @@
 /* Benchmark programs that use maps. Each fills its own as packets arrive. */
+#include "maps.h"
 #include "packet.h"
-
-#define MAP(name, kind, entries, key_type, value_type)                                             \
-    struct {                                                                                       \
-        __uint(type, kind);                                                                        \
-        __uint(max_entries, entries);                                                              \
-        __type(key, key_type);                                                                     \
-        __type(value, value_type);                                                                 \
-    } name SEC(".maps")
-
-struct traffic {
-    __u64 packets;
-    __u64 bytes;
-};
 
 struct bucket {
     __u32 seen;
@@ -25,12 +13,6 @@ MAP(flows, BPF_MAP_TYPE_HASH, 4096, struct flow, struct traffic);
 MAP(buckets, BPF_MAP_TYPE_HASH, 4096, __be32, struct bucket);
 MAP(sessions, BPF_MAP_TYPE_LRU_HASH, 4096, struct flow, __u32);
 MAP(backends, BPF_MAP_TYPE_ARRAY, 16, __u32, struct traffic);
-
-static __always_inline void count(struct traffic *traffic, struct xdp_md *ctx)
-{
-    traffic->packets++;
-    traffic->bytes += (void *)(long)ctx->data_end - (void *)(long)ctx->data;
-}
 
 /* Packets and bytes for each IP protocol. */
 SEC("xdp")
