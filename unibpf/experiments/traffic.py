@@ -6,7 +6,7 @@ import struct
 from ipaddress import IPv4Address
 from random import Random
 
-from experiments.rules import with_checksum
+from unibpf.experiments.rules import with_checksum
 from unibpf.net.graph import default_mac
 
 FLOWS = 4000

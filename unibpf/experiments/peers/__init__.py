@@ -5,10 +5,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from experiments.harness import ROOT
+from unibpf.experiments import PROGRAMS
 from unibpf.tools import CLANG
 
 HERE = Path(__file__).parent
+ROOT = PROGRAMS.parent
 OUT = ROOT / "build/peers"
 
 

@@ -1,0 +1,68 @@
+"""What an experiment's `report` yields. A `name` becomes part of a file's name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from unibpf.runner.summaries import spread
+
+_Grid = Mapping[str, Mapping[str, Sequence[float]]]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    heading: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    @classmethod
+    def of(cls, name: str, title: str, corner: str, grid: _Grid) -> Table:
+        """A row for each case, and a column for each contender."""
+        columns = contenders(grid)
+        rows = [[case, *(spread(grid[case].get(each, ())) for each in columns)] for case in grid]
+        return cls(name, title, [corner, *columns], rows)
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A group of bars for each case. `paper` holds a paper's own figures, which are drawn apart."""
+
+    name: str
+    title: str
+    metric: str
+    grid: _Grid
+    log: bool = False
+    paper: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A line for each contender. The cases are numbers, which `across` names."""
+
+    name: str
+    title: str
+    metric: str
+    grid: _Grid
+    across: str
+    log: bool = False
+    log_across: bool = False
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a paper says, and what was measured. `holds` is None if the two cannot be compared."""
+
+    source: str
+    says: str
+    measured: str
+    holds: bool | None
+
+
+Exhibit = Table | Bars | Lines | Claim | str
+"""Text is a paragraph."""
+
+
+def contenders(grid: _Grid) -> list[str]:
+    return list(dict.fromkeys(name for samples in grid.values() for name in samples))

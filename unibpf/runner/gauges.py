@@ -1,0 +1,27 @@
+"""Small instruments that several experiments use."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter
+
+from unibpf import Extension
+
+
+def timed(work: Callable[[], object]) -> float:
+    """The seconds that it takes."""
+    start = perf_counter()
+    work()
+    return perf_counter() - start
+
+
+def resident_mb(pid: int | str | None) -> float:
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024e-6
+
+
+@contextmanager
+def attached(probe: Extension, function: str) -> Iterator[None]:
+    probe.attach(function)
+    yield
+    probe.detach()

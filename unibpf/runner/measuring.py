@@ -1,0 +1,114 @@
+"""What an experiment's `measure` is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from random import Random
+from typing import Any, TypeVar
+
+from unibpf.errors import Error
+from unibpf.runner.results import Results, Samples
+from unibpf.tools import Tool
+
+T = TypeVar("T")
+Contender = Callable[[], float | Mapping[str, float]]
+QUICK_ROUNDS = 3
+
+
+class Skip(Error):
+    """A peer, an image or a privilege is missing. The message says which, and how to get it."""
+
+
+class Run:
+    """Takes the samples. `folder` is for what the experiment builds, and is removed afterwards."""
+
+    def __init__(
+        self,
+        results: Results,
+        folder: Path,
+        save: Callable[[], None],
+        show: Callable[[float, str], None],
+    ) -> None:
+        self.quick: bool = results.settings["quick"]
+        self.seed: int = results.settings["seed"]
+        self.folder = folder
+        self._results, self._save, self._show = results, save, show
+        self._case, self._cases = "", list[str]()
+
+    def pick(self, full: T, *, quick: T) -> T:
+        return quick if self.quick else full
+
+    def cases(self, cases: Iterable[T]) -> Iterator[T]:
+        """Those that are still to do. Each is saved, under its text, when its turn of the loop ends."""
+        named = {str(case): case for case in cases}
+        self._cases += named
+        return self._unfinished(named)
+
+    def _unfinished(self, named: Mapping[str, T]) -> Iterator[T]:
+        for name, case in named.items():
+            if name not in self._results.finished:
+                self._case = name
+                self._advance(0)
+                yield case
+                self._case = ""
+                self._results.finished.append(name)
+                self._save()
+
+    def compare(
+        self, metric: str, contenders: Mapping[str, Contender], rounds: int, *, case: object = None
+    ) -> Samples:
+        """Warms up, and then runs every contender once a round, in a new order each time.
+
+        A contender returns its figure for `metric`, or figures for several metrics by name.
+        """
+        rounds = min(rounds, QUICK_ROUNDS) if self.quick else rounds
+        chance, taken = Random(f"{self.seed} {self._case}"), dict[str, Samples]()
+        for number in range(rounds + 1):
+            for turn, name in enumerate(chance.sample(list(contenders), len(contenders))):
+                self._advance((number + turn / len(contenders)) / (rounds + 1))
+                figure = contenders[name]()
+                figures = figure if isinstance(figure, Mapping) else {metric: figure}
+                for each in figures if number else ():
+                    taken.setdefault(each, {}).setdefault(name, []).append(figures[each])
+        for each, samples in taken.items():
+            for name in filter(samples.__contains__, contenders):
+                self.record(each, name, samples[name], case=case)
+        return taken.get(metric, {})
+
+    def record(
+        self, metric: str, contender: str, samples: Iterable[float], *, case: object = None
+    ) -> None:
+        """Keeps samples that were taken in another way."""
+        grid = self._results.samples.setdefault(metric, {})
+        grid.setdefault(self._named(case), {})[contender] = list(samples)
+
+    def note(self, name: str, value: Any, *, case: object = None) -> None:
+        """Keeps anything that JSON can hold, as `results.facts[case][name]`."""
+        self._results.facts.setdefault(self._named(case), {})[name] = value
+
+    def skip(self, what: str, why: str) -> None:
+        self._results.skipped[what] = why
+
+    @contextmanager
+    def optional(self, what: str) -> Iterator[None]:
+        """A `Skip` ends only this block."""
+        try:
+            yield
+        except Skip as skip:
+            self.skip(what, str(skip))
+
+    def need(self, tool: Tool) -> str:
+        """Its path. Raises `Skip` if it is missing."""
+        try:
+            return tool.require()
+        except Error as error:
+            raise Skip(str(error)) from None
+
+    def _named(self, case: object) -> str:
+        return self._case if case is None else str(case)
+
+    def _advance(self, share_of_case: float) -> None:
+        done = sum(name in self._results.finished for name in self._cases)
+        self._show((done + share_of_case) / max(len(self._cases), done + 1), self._case)

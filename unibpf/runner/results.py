@@ -1,0 +1,60 @@
+"""One experiment's raw samples, and their file."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from unibpf import files
+from unibpf.errors import Error
+
+FORMAT, VERSION = "unibpf results", 1
+
+Samples = dict[str, list[float]]
+"""For each contender, one figure from each round."""
+Grid = dict[str, Samples]
+"""For each case, its samples."""
+
+
+@dataclass(repr=False)
+class Results:
+    """`results[metric][case][contender]` is a list of samples."""
+
+    experiment: str
+    summary: str
+    settings: dict[str, Any]
+    machine: dict[str, Any]
+    started: str
+    seconds: float = 0
+    complete: bool = False
+    failure: str | None = None
+    finished: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    facts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    samples: dict[str, Grid] = field(default_factory=dict)
+
+    def __getitem__(self, metric: str) -> Grid:
+        """It is empty if nothing was measured."""
+        return self.samples.get(metric, {})
+
+    def __repr__(self) -> str:
+        state = "complete" if self.complete else "unfinished"
+        return f"<Results of {self.experiment}, {state}: {list(self.samples)}>"
+
+    def save(self, path: Path) -> None:
+        whole = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        files.write(path, json.dumps(whole, indent=1, allow_nan=False).encode())
+
+    @classmethod
+    def load(cls, path: files.PathLike) -> Results:
+        try:
+            whole = json.loads(files.read(path, 256 << 20))
+        except ValueError:
+            raise Error(f"{path} is cut off, or is not JSON") from None
+        if not isinstance(whole, dict) or whole.pop("format", None) != FORMAT:
+            raise Error(f"{path} does not hold an experiment's results")
+        if (version := whole.pop("version", None)) != VERSION:
+            raise Error(f"{path} has results of version {version}; this UniBPF reads {VERSION}")
+        return cls(**whole)
