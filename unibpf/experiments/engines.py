@@ -1,93 +1,202 @@
-"""Each engine, boxed, beside stock uBPF's JIT, in this process."""
+"""Each engine, boxed, beside stock uBPF, Linux's JIT and native C, on realistic programs."""
 
-import ctypes
-from collections.abc import Callable
+import os
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
-from statistics import fmean, geometric_mean, median
+from statistics import median
 
-import unibpf
-from experiments import peers
-from experiments.harness import PROGRAMS, Samples, interleave, ratios, spread, table
-from experiments.packets import packets
-from unibpf.toolchain import isa
+from unibpf.errors import Error
+from unibpf.experiments import (
+    Bars,
+    Exhibit,
+    Grid,
+    Results,
+    Run,
+    Table,
+    geometric_means,
+    number,
+    ratios,
+    spread,
+)
+from unibpf.experiments.contenders import Contender
+from unibpf.experiments.contenders.in_process import NativeC, StockUbpf
+from unibpf.experiments.contenders.kernel import Linux
+from unibpf.experiments.contenders.ours import Engine
+from unibpf.experiments.workloads import HALVES, XDP_FILTER, Workload, workloads
+from unibpf.keywords import nearest
+from unibpf.toolchain.program import MapType
 
+SECONDS = 35, 600
+# Ten small programs, for experiments that need no more.
 WORKLOADS = {
     "stateless.c": ("port_filter", "forward", "checksum", "spread", "scan"),
     "stateful.c": ("count_protocols", "blocklist", "track_flows", "limit_rate", "balance"),
 }
-ENGINES = ("native", "jit", "interp")
-PEER = "stock uBPF JIT"
-ROUNDS = 11
-
-Runner = Callable[[bytes, int], unibpf.Result]
-
-
-def _on_stock_ubpf(library: ctypes.CDLL, bundle: unibpf.Bundle) -> Runner:
-    library.peer_map.restype = library.peer_load.restype = ctypes.c_void_p
-    library.peer_run.restype = ctypes.c_double
-    maps = [library.peer_map(m.type, m.key.size, m.value.size, m.max_entries) for m in bundle.maps]
-    code = isa.decode(bundle.programs[0].code)
-    for pc, insn in enumerate(code):
-        if insn.opcode == isa.LDDW and insn.src == isa.MAP:
-            code[pc] = insn._replace(src=0, imm=isa.signed(maps[insn.imm], 32))
-            code[pc + 1] = isa.Instruction(0, imm=maps[insn.imm] >> 32)
-    peer = ctypes.c_void_p(library.peer_load(isa.encode(code), len(code) * isa.SIZE))
-
-    def run(packet: bytes, repeat: int) -> unibpf.Result:
-        data, value = ctypes.create_string_buffer(packet, len(packet)), ctypes.c_uint32()
-        ns = library.peer_run(peer, data, len(packet), repeat, ctypes.byref(value))
-        return unibpf.Result(value.value, data.raw, ns)
-
-    return run
-
-
-def _on_unibpf(extension: unibpf.Extension) -> Runner:
-    return lambda packet, repeat: extension.run(packet, repeat=repeat)
-
-
-def _mean_ns(run: Runner, repeat: int) -> float:
-    return fmean(run(packet, repeat).ns for packet in packets(32))
+UBPF, UBPF_BARE = "stock uBPF JIT", "stock uBPF JIT, no retpolines"
+UBPF_INTERP = "stock uBPF interpreter"
+CONTENDERS: dict[str, tuple[str, Callable[[Workload, ExitStack], Contender]]] = {
+    "native": ("native", partial(Engine, engine="native")),
+    "jit": ("jit", partial(Engine, engine="jit")),
+    "interp": ("interp", partial(Engine, engine="interp")),
+    "ubpf": (UBPF, StockUbpf),
+    "ubpf_bare": (UBPF_BARE, partial(StockUbpf, retpolines=False)),
+    "ubpf_interp": (UBPF_INTERP, partial(StockUbpf, jit=False)),
+    "linux": ("Linux", Linux),
+    "c": ("C", NativeC),
+}
+COMPARED = [
+    *(("native", peer) for peer in (UBPF, UBPF_BARE, "Linux", "C")),
+    *(("jit", peer) for peer in (UBPF, UBPF_BARE)),
+    ("interp", UBPF_INTERP),
+]
+VARIED, HOT = "Varied packets, ns a run", "One hot packet, ns a run"
+METHOD = (
+    "Each contender is called once for each packet, from a loop, and the copying of packets is not "
+    "timed. In this process the clock is read around bursts of 64 calls, and the loop is included. "
+    "Linux has one frame to run on, so there the clock is read around each call, and the time of a "
+    "call that finds no program is subtracted: an empty program takes about 0 ns in Linux, but its "
+    "calls cannot overlap. C is the same source at -O3 for this CPU, with maps and helpers "
+    "inlined; there is none for xdp-filter. Only the half `tuned` is for tuning the engines."
+)
+# What an LRU map holds depends on whom it evicts, which Linux leaves open.
+_COMPARABLE = (MapType.HASH, MapType.PERCPU_HASH, MapType.ARRAY, MapType.PERCPU_ARRAY)
 
 
-def measure() -> dict[str, Samples]:
-    library, results = peers.stock_ubpf(), {}
-    with unibpf.local() as guest:
-        for file, names in WORKLOADS.items():
-            for name in names:
-                bundle = unibpf.sign(PROGRAMS / "benchmarks" / file, name)
-                runners = {each: _on_unibpf(guest.load(bundle, engine=each)) for each in ENGINES}
-                runners[PEER] = _on_stock_ubpf(library, bundle)
-                # This also fills the maps, to half of their size.
-                for packet in packets(2048):
-                    outcomes = {
-                        (r.value, r.data) for r in (run(packet, 2) for run in runners.values())
-                    }
-                    if len(outcomes) != 1:
-                        raise SystemExit(f"the engines disagree on {name}: {packet.hex()}")
-                contenders = {
-                    each: partial(_mean_ns, run, 500 if each == "interp" else 10_000)
-                    for each, run in runners.items()
-                }
-                results[name] = interleave(contenders, ROUNDS)
-    return results
+def _chosen(given: str | None, known: Sequence[str], what: str) -> list[str]:
+    names = given.split(",") if given else list(known)
+    for name in (each for each in names if each not in known):
+        raise Error(f"there is no {what} {name}{nearest(name, known)}")
+    return names
 
 
-def report(results: dict[str, Samples]) -> str:
-    compared = ("native", "jit")
-    rows = [
-        [
-            name,
-            *(f"{median(samples[each]):.1f}" for each in (PEER, *ENGINES)),
-            *(spread(ratios(samples, PEER, each)) for each in compared),
-        ]
-        for name, samples in results.items()
+def _records(workload: Workload, contender: Contender) -> list[bytes]:
+    return [contender.drain(each) for each in workload.bundle.maps if each.type == MapType.RINGBUF]
+
+
+def _outcome(workload: Workload, contender: Contender) -> dict[str, object]:
+    values, packets = contender.run([*workload.packets, *[workload.hot_packet] * 4] * 2)
+    outcome: dict[str, object] = {"values": values, "packets": packets}
+    outcome["records"] = _records(workload, contender)
+    for each in workload.bundle.maps:
+        if each.type in _COMPARABLE and not (each.is_data or each.name.startswith(".")):
+            entries = struct.iter_unpack(
+                f"{each.key.size + each.value.size}s", contender.dump(each)
+            )
+            outcome[f"map {each.name}"] = set(entries)
+    return outcome
+
+
+def check(workload: Workload, contenders: Mapping[str, Contender]) -> None:
+    """Fills the maps. All must then give the same values, packets, records and maps."""
+    for definition, entries in workload.contents():
+        for contender in contenders.values():
+            contender.fill(definition, entries)
+    first, *others = contenders
+    expected = _outcome(workload, contenders[first])
+    for name in others:
+        for what, found in _outcome(workload, contenders[name]).items():
+            if found != expected[what]:
+                raise Error(f"{name} and {first} disagree on the {what} of {workload}")
+
+
+def _time(workload: Workload, contender: Contender, passes: int) -> dict[str, float]:
+    figures = {}
+    for metric, packets, times in (
+        # A second pass over a large map would find it in the caches.
+        (VARIED, workload.packets, 1 if workload.large else passes),
+        (HOT, [workload.hot_packet] * 2048, passes),
+    ):
+        figures[metric] = median(contender.time(packets, times)) / len(packets)
+        _records(workload, contender)
+    return figures
+
+
+def measure(
+    run: Run,
+    half: str | None = None,
+    programs: str | None = None,
+    contenders: str | None = None,
+    rounds: int = 11,
+) -> None:
+    """`half`, `programs` and `contenders` are names with commas between them."""
+    listed = [
+        each
+        for name in _chosen(half, HALVES, "half")
+        for each in workloads(name, run.pick(1, quick=16), run.seed)
     ]
-    means = []
-    for engine in compared:
-        by_round = zip(
-            *(ratios(samples, PEER, engine) for samples in results.values()), strict=True
+    names = _chosen(programs, [each.name for each in listed], "program")
+    makers = dict(CONTENDERS[each] for each in _chosen(contenders, list(CONTENDERS), "contender"))
+    for workload in run.cases(each for each in listed if each.name in names):
+        with run.optional(str(workload)), ExitStack() as held:
+            if workload.kind == "xdp-filter":
+                run.need(XDP_FILTER)
+            made = {}
+            for name, make in makers.items():
+                with run.optional(name):
+                    made[name] = make(workload, held)
+            cpus = os.sched_getaffinity(0)
+            held.callback(os.sched_setaffinity, 0, cpus)
+            os.sched_setaffinity(0, {max(cpus)})
+            if made:
+                check(workload, made)
+            timers = {
+                name: partial(
+                    _time, workload, each, 3 if "interp" in name else run.pick(31, quick=7)
+                )
+                for name, each in made.items()
+            }
+            run.compare(VARIED, timers, rounds)
+            run.note("kind", workload.kind)
+
+
+def _speed_ups(grid: Grid, ours: str, peer: str) -> dict[str, list[float]]:
+    """Noise can leave nothing of a round once a floor is subtracted. Such a case has no ratio."""
+    return {
+        case: ratios(samples, peer, ours)
+        for case, samples in grid.items()
+        if min(samples.get(ours, [0])) > 0 and min(samples.get(peer, [0])) > 0
+    }
+
+
+def _summary(grids: Mapping[tuple[str, str], Grid]) -> Table:
+    rows = []
+    for (half, metric), grid in grids.items():
+        for ours, peer in COMPARED:
+            if cases := _speed_ups(grid, ours, peer):
+                medians = [median(each) for each in cases.values()]
+                mean = spread(geometric_means(cases.values()))
+                extremes = number(min(medians)), number(max(medians))
+                packets = "varied" if metric == VARIED else "hot"
+                rows.append([half, packets, ours, peer, str(len(cases)), mean, *extremes])
+    heading = ["Half", "Packets", "Engine", "Peer", "Programs", "Geometric mean", "Least", "Most"]
+    return Table("summary", "Times as fast as each peer", heading, rows)
+
+
+def report(results: Results) -> Iterator[Exhibit]:
+    grids = {
+        (half, metric): grid
+        for half in HALVES
+        for metric in (VARIED, HOT)
+        if (
+            grid := {
+                case.removeprefix(f"{half}/"): samples
+                for case, samples in results[metric].items()
+                if case.startswith(f"{half}/")
+            }
         )
-        means.append(spread([geometric_mean(each) for each in by_round]))
-    heading = ["Program", *(f"{each}, ns" for each in (PEER, *ENGINES))]
-    heading += (f"{each}, times as fast" for each in compared)
-    return table(heading, [*rows, ["Geometric mean", "", "", "", "", *means]])
+    }
+    yield _summary(grids)
+    yield METHOD
+    for (half, metric), grid in grids.items():
+        name, title = f"{half}_{'varied' if metric == VARIED else 'hot'}", f"{metric}: {half}"
+        if metric == VARIED:
+            yield Bars(name, f"The half {half}", metric, grid, log=True)
+        yield Table.of(name, title, "Program", grid)
+        speed_ups: Grid = {case: {} for case in grid}
+        for ours, peer in COMPARED[:5]:
+            for case, figures in _speed_ups(grid, ours, peer).items():
+                speed_ups[case][f"{ours} over {peer}"] = figures
+        if any(speed_ups.values()):
+            yield Table.of(f"{name}_ratios", f"Times as fast: {name}", "Program", speed_ups)

@@ -23,6 +23,15 @@ class _TestRun(ctypes.Structure):
     )
 
 
+def _say_warnings(level: int, wording: int, arguments: int) -> int:
+    if level == 0:  # by default, libbpf also reports each section that it skips
+        ctypes.CDLL(None).vdprintf(2, c_void_p(wording), c_void_p(arguments))
+    return 0
+
+
+_SAY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, c_void_p, c_void_p)(_say_warnings)
+
+
 @cache
 def _libbpf() -> ctypes.CDLL:
     library = ctypes.CDLL("libbpf.so.1")
@@ -35,7 +44,9 @@ def _libbpf() -> ctypes.CDLL:
     ):
         getattr(library, f"bpf_object__{name}").restype = c_void_p
     library.bpf_program__attach_uprobe.restype = c_void_p
+    library.ring_buffer__new.restype = c_void_p
     library.bpf_program__name.restype = c_char_p
+    library.libbpf_set_print(_SAY)
     return library
 
 
@@ -58,7 +69,7 @@ class KernelMap:
     def close(self) -> None:
         os.close(self.descriptor)
 
-    def update(self, key: bytes, value: bytes) -> None:
+    def update(self, key: bytes | None, value: bytes) -> None:
         _checked(_libbpf().bpf_map_update_elem(self.descriptor, key, value, c_uint64(0)))
 
     def update_batch(self, keys: bytes, values: bytes) -> None:
@@ -77,6 +88,20 @@ class KernelMap:
             memoryview(keys).cast("B")[: count.value * self.key_size],
             memoryview(values).cast("B")[: count.value * self.value_size],
         )
+
+    def take_records(self) -> list[bytes]:
+        """Empties a ring buffer."""
+        records = []
+
+        def take(_: int, data: int, size: int) -> int:
+            records.append(ctypes.string_at(data, size))
+            return 0
+
+        callback = ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_void_p, c_size_t)(take)
+        ring = c_void_p(_libbpf().ring_buffer__new(self.descriptor, callback, None, None))
+        _checked(_libbpf().ring_buffer__consume(ring))
+        _libbpf().ring_buffer__free(ring)
+        return records
 
 
 def available() -> bool:
@@ -104,7 +129,7 @@ class KernelProgram:
         _checked(library.bpf_object__load(self._object))
         found = library.bpf_object__find_program_by_name(self._object, name.encode())
         self._program = c_void_p(found)
-        self._descriptor = _checked(library.bpf_program__fd(self._program))
+        self.descriptor = _checked(library.bpf_program__fd(self._program))
 
     @contextmanager
     def uprobe(self, pid: int | None, binary: Path, offset: int) -> Iterator[None]:
@@ -117,12 +142,13 @@ class KernelProgram:
         finally:
             _libbpf().bpf_link__destroy(link)
 
-    def run(self, data: bytes) -> tuple[int, bytes]:
+    def run(self, data: bytes, repeat: int = 1) -> tuple[int, bytes]:
         out = ctypes.create_string_buffer(8192)
         options = _TestRun(
             ctypes.sizeof(_TestRun), data, ctypes.addressof(out), len(data), len(out)
         )
-        _checked(_libbpf().bpf_prog_test_run_opts(self._descriptor, byref(options)))
+        options.repeat = repeat
+        _checked(_libbpf().bpf_prog_test_run_opts(self.descriptor, byref(options)))
         return options.value, out.raw[: options.size_out]
 
     def map(self, name: str) -> KernelMap:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
 from unibpf import _native, files
 from unibpf.errors import Error, Fault
+from unibpf.guests import batch
+from unibpf.guests.batch import Batch
 from unibpf.guests.connection import Connection
 from unibpf.guests.console import malformed, numbers, unhex
 from unibpf.guests.events import Event, read_events
@@ -51,6 +53,24 @@ class Status:
 def _check_names(targets: tuple[str, ...]) -> None:
     for target in (each for each in targets if not isinstance(each, str)):
         raise Error(f"a function or a hook is given by its name, not as {target!r:.60}")
+
+
+def _as_bytes(data: Any, what: str = "the data") -> bytes:
+    if isinstance(data, str):
+        data = data.encode(errors="surrogateescape")
+    elif not isinstance(data, bytes | bytearray | memoryview) and not hasattr(data, "__bytes__"):
+        raise Error(f"{what} must be bytes or text, not {type(data).__name__}")
+    raw = bytes(data)
+    if len(raw) > _native.MAX_DATA:
+        raise Error(f"{what} has {len(raw)} bytes, and the limit is {_native.MAX_DATA}")
+    return raw
+
+
+def _check_series(repeat: int, port: int) -> None:
+    if not (isinstance(repeat, int) and 0 < repeat < 2**64):
+        raise Error(f"repeat must be a positive integer, not {repeat!r}")
+    if not (isinstance(port, int) and 0 <= port < 2**32):
+        raise Error(f"port must be an integer from 0 to {2**32 - 1}, not {port!r}")
 
 
 class Extension:
@@ -138,17 +158,8 @@ class Extension:
 
     def run(self, data: bytes | str = b"", *, repeat: int = 1, port: int = 0) -> Result:
         """Runs the program on `data`. Each repeat sees the data as the one before left it."""
-        if not isinstance(data, str | bytes | bytearray | memoryview) and not hasattr(
-            data, "__bytes__"
-        ):
-            raise Error(f"the data must be bytes or text, not {type(data).__name__}")
-        data = data.encode(errors="surrogateescape") if isinstance(data, str) else bytes(data)
-        if len(data) > _native.MAX_DATA:
-            raise Error(f"the data has {len(data)} bytes, and the limit is {_native.MAX_DATA}")
-        if not (isinstance(repeat, int) and 0 < repeat < 2**64):
-            raise Error(f"repeat must be a positive integer, not {repeat!r}")
-        if not (isinstance(port, int) and 0 <= port < 2**32):
-            raise Error(f"port must be an integer from 0 to {2**32 - 1}, not {port!r}")
+        data = _as_bytes(data)
+        _check_series(repeat, port)
 
         # The guest answers every tenth of a second, so a long series can be interrupted.
         left, total = repeat, 0
@@ -163,6 +174,29 @@ class Extension:
                 raise malformed("ext-run")
             data, left, total = unhex(after, "ext-run"), left - runs, total + ns
         return Result(value, data, total / repeat)
+
+    def run_many(self, packets: Iterable[bytes | str], *, repeat: int = 1, port: int = 0) -> Batch:
+        """Runs the program on each packet in turn. Each repeat starts from the packets as given.
+
+        The values and the packets are those of the last repeat. A fault ends the series.
+        """
+        if isinstance(packets, str | bytes | bytearray | memoryview) or not isinstance(
+            packets, Iterable
+        ):
+            raise Error(f"run_many takes a list of packets, not {type(packets).__name__}")
+        _check_series(repeat, port)
+        given: list[bytes] = []
+        size = 0
+        for packet in packets:
+            given.append(_as_bytes(packet, f"packet {len(given)}"))
+            size += len(given[-1])
+            if len(given) > batch.MAX_PACKETS or size > batch.MAX_BYTES:
+                limits = f"{batch.MAX_PACKETS} packets and {batch.MAX_BYTES >> 20} MiB"
+                raise Error(f"run_many takes at most {limits} at a time")
+        try:
+            return batch.run(self._console, self.id, given, repeat, port)
+        except Fault as fault:
+            raise Fault(f"{self.name} was stopped {fault}") from None
 
     def attach(self, *targets: str, at: str | None = None) -> Self:
         """Attaches a `tracer` to functions, named or as in `fs_*`, and any other type to hooks.

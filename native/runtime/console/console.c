@@ -2,8 +2,9 @@
 #include "runtime.h"
 
 static const struct ub_command *const command_lists[] = {
-    ub_guest_commands, ub_extension_commands, ub_map_commands,     ub_attach_commands,
-    ub_store_commands, ub_share_commands,     ub_replace_commands, ub_net_commands};
+    ub_guest_commands,   ub_extension_commands, ub_map_commands,
+    ub_attach_commands,  ub_store_commands,     ub_share_commands,
+    ub_replace_commands, ub_net_commands,       ub_batch_commands};
 
 void ub_print_commands(struct ub_text *text)
 {
@@ -68,11 +69,12 @@ bool ub_take_upload(struct ub_request *request, struct ub_span *bundle)
         console->upload = ub_allocate(size);
         console->upload_size = size;
         console->upload_used = 0;
+        console->batch = (struct ub_batch){0};
         if (!console->upload)
             return ub_fail(&request->reply, "the guest is out of memory");
     }
-    if (!console->upload || size != console->upload_size || offset != console->upload_used ||
-        piece.size > size - offset)
+    if (!console->upload || console->batch.count || size != console->upload_size ||
+        offset != console->upload_used || piece.size > size - offset)
         return ub_fail(&request->reply, "this piece does not continue the bundle being loaded");
     memcpy(console->upload + offset, piece.start, piece.size);
     console->upload_used += piece.size;

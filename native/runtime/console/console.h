@@ -14,6 +14,16 @@ enum {
 struct ub_engine;
 struct ub_extension;
 
+/* Packets to run an extension over, and behind them the results. They lie in `upload`. */
+struct ub_batch {
+    uint32_t count; /* 0 if there is none */
+    uint32_t index; /* of the next packet to run */
+    uint32_t offset;
+    size_t size;
+    size_t results;
+    size_t room; /* for results */
+};
+
 struct ub_console {
     void *port;
     size_t line_size; /* goes on counting past the end of the buffer */
@@ -22,10 +32,11 @@ struct ub_console {
     uint64_t reply_id;
     const char *reply_status;
     size_t reply_size;
-    /* A bundle on its way in. */
+    /* A bundle on its way in, or a batch. */
     uint8_t *upload;
     size_t upload_used;
     size_t upload_size;
+    struct ub_batch batch;
     uint8_t line[UB_MAX_LINE];
     char reply[UB_REPLY_HEADER + UB_MAX_LINE];
 };
@@ -48,7 +59,7 @@ struct ub_command {
 /* Each list ends with an empty row. */
 extern const struct ub_command ub_guest_commands[], ub_extension_commands[], ub_map_commands[],
     ub_attach_commands[], ub_store_commands[], ub_share_commands[], ub_replace_commands[],
-    ub_net_commands[];
+    ub_net_commands[], ub_batch_commands[];
 
 void ub_print_commands(struct ub_text *text);
 

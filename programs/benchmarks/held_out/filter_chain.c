@@ -10,7 +10,7 @@ MAP(scratch, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct flow);
 struct {
     __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
     __uint(max_entries, 4);
-    __type(key, __u32);
+    __uint(key_size, sizeof(__u32));
     __array(values, int(struct xdp_md *));
 } stages SEC(".maps") = {.values = {filter_hosts, filter_ports}};
 

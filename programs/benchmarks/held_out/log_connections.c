@@ -13,7 +13,7 @@ struct event {
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 1 << 22);
+    __uint(max_entries, 1 << 24);
 } events SEC(".maps");
 
 __u64 lost;

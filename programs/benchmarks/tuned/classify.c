@@ -21,12 +21,10 @@ int classify(struct xdp_md *ctx)
     struct network *network = bpf_map_lookup_elem(&model, &zero);
     if (!network || !find_flow(ctx, &packet, &flow))
         return XDP_PASS;
-    __s32 features[FEATURES] = {bpf_ntohs(packet.ip->tot_len) / 6 - 128,
-                                packet.ip->ttl - 128,
-                                bpf_ntohs(flow.source_port) / 256 - 128,
-                                bpf_ntohs(flow.destination_port) % 251 - 128,
-                                flow.protocol == IPPROTO_TCP ? 64 : -64,
-                                (bpf_ntohl(flow.source) >> 24) - 128};
+    __s32 features[FEATURES] = {
+        bpf_ntohs(packet.ip->tot_len) / 6 - 128, packet.ip->ttl - 128,
+        bpf_ntohs(flow.source_port) / 256 - 128, bpf_ntohs(flow.destination_port) % 251 - 128,
+        flow.protocol == IPPROTO_TCP ? 64 : -64, (bpf_ntohl(flow.source) >> 24) - 128};
     __s64 score = 0;
     for (int neuron = 0; neuron < NEURONS; neuron++) {
         __s32 sum = network->bias[neuron];

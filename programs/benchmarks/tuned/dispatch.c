@@ -42,7 +42,7 @@ int on_icmp(struct xdp_md *ctx)
 struct {
     __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
     __uint(max_entries, 32);
-    __type(key, __u32);
+    __uint(key_size, sizeof(__u32));
     __array(values, int(struct xdp_md *));
 } handlers SEC(".maps") = {
     .values = {[IPPROTO_ICMP] = on_icmp, [IPPROTO_TCP] = on_tcp, [IPPROTO_UDP] = on_udp}};

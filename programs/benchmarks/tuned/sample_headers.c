@@ -9,7 +9,7 @@ struct sample {
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 1 << 22);
+    __uint(max_entries, 1 << 24);
 } samples SEC(".maps");
 
 const volatile __u32 one_in = 4;
