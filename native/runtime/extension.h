@@ -53,7 +53,9 @@ void ub_extension_destroy(struct ub_extension *extension);
 /* Parses a bundle if the guest trusts it, and finds the program type and helpers that it was
  * verified against. */
 bool ub_admit(struct ub_extension *extension, struct ub_span bundle, struct ub_text *error);
-/* The parts of that which apply to anything that is signed. */
+/* Has the hardware isolate it, if that can be done. */
+bool ub_admit_isolation(struct ub_extension *extension, struct ub_text *error);
+/* The parts of ub_admit that apply to anything that is signed. */
 bool ub_admit_key(const struct unibpf *runtime, const uint8_t *key, struct ub_text *error);
 bool ub_admit_claims(const struct ub_claims *claims, struct ub_text *error);
 
@@ -66,6 +68,11 @@ bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind,
 /* Moves ring-buffer records to the guest's events. Those that do not fit stay where they are,
  * unless this is the `last` chance. Returns whether any stayed. */
 bool ub_extension_drain(struct ub_extension *extension, bool last);
+
+static inline bool ub_claims(const struct ub_extension *extension, uint32_t any_of)
+{
+    return extension->bundle.claims->checks & any_of;
+}
 
 /* The map that a program's reference names, or NULL. */
 static inline struct ub_map *ub_extension_map(struct ub_extension *extension, uint64_t reference)
