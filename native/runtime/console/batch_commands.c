@@ -120,7 +120,7 @@ __attribute__((always_inline)) static inline void run_each(struct burst *burst, 
     struct ub_extension *extension = (struct ub_extension *)run;
     const struct ub_program_type *type = extension->type;
     const struct ub_program *program = &extension->programs[0];
-    int64_t budget = extension->runtime->settings.budget;
+    int64_t budget = run->full_budget;
     int64_t full = budget + program->length;
     uint64_t runs = extension->history.runs;
     uint64_t nowhere = 0;
