@@ -5,8 +5,9 @@ export PYTHON
 BIN := .venv/bin
 # Folders are listed too, so that a removed file also leads to a rebuild.
 NATIVE := CMakeLists.txt $(shell find cmake guest native unibpf/include -not -path '*/target*') \
-	experiments/native/CMakeLists.txt tests/guest/CMakeLists.txt
-C_FILES := $(shell find guest native programs experiments tests unibpf \
+	unibpf/experiments/native/CMakeLists.txt $(wildcard unibpf/experiments/contenders/*.[cht]*) \
+	tests/guest/CMakeLists.txt
+C_FILES := $(shell find guest native programs tests unibpf \
 	-name '*.[ch]' -o -name '*.cpp')
 BUILD = $(firstword $(wildcard build/cp*))
 CRATE := --manifest-path native/verifier/Cargo.toml
@@ -44,7 +45,7 @@ format: dev
 	cargo fmt $(CRATE)
 
 bench: dev
-	$(BIN)/python -m experiments
+	$(BIN)/unibpf experiment run all --out results/$(shell git describe --always --dirty)
 
 wheel: setup
 	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist .

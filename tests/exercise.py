@@ -4,8 +4,8 @@ from contextlib import contextmanager
 from functools import cache
 
 import unibpf
-from experiments import native
 from tests.support import eventually
+from unibpf.experiments import native
 from unibpf.guests.settings import Settings
 
 PROBES = "tests/programs/probes.c"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from experiments import linux
-from experiments.engines import WORKLOADS
-from experiments.packets import packets
 from tests.support import OBJECT_PROGRAMS, ORDER, compile_object
+from unibpf.experiments import linux
+from unibpf.experiments.engines import WORKLOADS
+from unibpf.experiments.packets import packets
 
 pytestmark = pytest.mark.skipif(not linux.available(), reason="Linux's BPF is not allowed here")
 

@@ -14,8 +14,8 @@ import pexpect
 import pytest
 
 import unibpf
-from experiments import native
 from tests.support import cli, fetch
+from unibpf.experiments import native
 
 
 def traced(app, *functions, rounds=40, **options):

@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `import unibpf` and `unibpf --help` are quick.
 _HOMES = {
     "errors": ("Denied", "Error", "Fault", "MissingFunction", "MissingKey"),
+    "guests.batch": ("Batch",),
     "guests.devices": ("Device",),
     "guests.events": ("Event",),
     "guests.extension": ("Extension", "Result"),
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from unibpf.errors import Fault as Fault
     from unibpf.errors import MissingFunction as MissingFunction
     from unibpf.errors import MissingKey as MissingKey
+    from unibpf.guests.batch import Batch as Batch
     from unibpf.guests.devices import Device as Device
     from unibpf.guests.element import Counters as Counters
     from unibpf.guests.element import Element as Element

@@ -4,13 +4,6 @@
 #include "extension.h"
 #include "runtime.h"
 
-enum {
-    /* How much budget a batch of runs spends between two looks at the clock. */
-    BATCH_WORK = 1 << 17,
-    YIELD_NS = 1000 * 1000,
-    REPLY_NS = 100 * YIELD_NS,
-};
-
 static void set_pointer(struct ub_run *run, uint32_t field, uint64_t offset)
 {
     const struct ub_program_type *type = run->extension->type;
@@ -111,7 +104,7 @@ void ub_run_record_fault(struct ub_run *run)
 }
 
 /* The trampoline. A tail call returns here, so it never deepens the stack. */
-static struct ub_outcome follow_tail_calls(struct ub_run *run, struct ub_outcome outcome)
+struct ub_outcome ub_run_follow_tail_calls(struct ub_run *run, struct ub_outcome outcome)
 {
     while (run->next) {
         const struct ub_program *program = run->next;
@@ -153,7 +146,8 @@ static inline struct ub_outcome execute(struct ub_run *run, int64_t budget)
     const struct ub_program *program = &extension->programs[0];
     extension->history.runs++;
     struct ub_outcome outcome = program->entry(run->box, UB_CONTEXT, run->table, budget, program);
-    return __builtin_expect(run->next != NULL, 0) ? follow_tail_calls(run, outcome) : outcome;
+    return __builtin_expect(run->next != NULL, 0) ? ub_run_follow_tail_calls(run, outcome)
+                                                  : outcome;
 }
 
 static uint64_t value_of(const struct ub_run *run, struct ub_outcome outcome)
@@ -197,7 +191,7 @@ __attribute__((noinline)) static void run_batch(void *argument)
     struct ub_outcome outcome = {0};
 
     uint64_t start = unibpf_port_monotonic_ns();
-    for (int64_t work = BATCH_WORK; work > 0 && left; left--, work -= full - outcome.budget)
+    for (int64_t work = UB_BATCH_WORK; work > 0 && left; left--, work -= full - outcome.budget)
         outcome = execute(run, budget);
     batch->result->ns += unibpf_port_monotonic_ns() - start;
     batch->result->runs += batch->repeat - left;
@@ -207,12 +201,12 @@ __attribute__((noinline)) static void run_batch(void *argument)
 bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result)
 {
     *result = (struct ub_result){0};
-    for (uint64_t yielded = 0; result->runs < repeat && result->ns < REPLY_NS;) {
+    for (uint64_t yielded = 0; result->runs < repeat && result->ns < UB_REPLY_NS;) {
         if (!ub_run_guarded(run, run_batch, &(struct batch){run, repeat - result->runs, result})) {
             ub_run_record_fault(run);
             return false;
         }
-        if (result->ns - yielded > YIELD_NS) {
+        if (result->ns - yielded > UB_YIELD_NS) {
             if (run->extension->element)
                 break; /* packets would overwrite the context */
             run->in_use = true;

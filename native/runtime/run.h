@@ -18,6 +18,13 @@ struct ub_extent {
 enum { UB_HEADROOM = 216, UB_PACKET_DATA = UB_PACKET + 256 };
 enum { UB_PACKET_AREA = UB_PACKET_DATA - UB_PACKET + UB_MAX_DATA };
 
+enum {
+    /* How much budget a batch of runs spends between two looks at the clock. */
+    UB_BATCH_WORK = 1 << 17,
+    UB_YIELD_NS = 1000 * 1000,
+    UB_REPLY_NS = 100 * UB_YIELD_NS,
+};
+
 enum ub_fault_kind { UB_FAULT_READ, UB_FAULT_WRITE, UB_FAULT_BUDGET, UB_FAULT_DEPTH };
 
 struct ub_run {
@@ -57,6 +64,8 @@ bool ub_run_once(struct ub_run *run, uint64_t *value);
 
 /* For work under ub_run_guarded: one run on the context as it is, which returns its value. */
 uint64_t ub_run_execute(struct ub_run *run);
+/* For such work that has called an entry itself, and finds run->next set. */
+struct ub_outcome ub_run_follow_tail_calls(struct ub_run *run, struct ub_outcome outcome);
 /* Puts the fault that cut such work short on the extension's record. */
 void ub_run_record_fault(struct ub_run *run);
 

@@ -9,7 +9,7 @@ import pytest
 from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_NOP
 
 import unibpf
-from experiments import rules as generated
+from unibpf.experiments import rules as generated
 from unibpf.net.elements import rules
 
 NAMES = "AddressInfo(server 10.0.0.2, lan 10.0.0.1/24, home 192.168.0.0/16);"

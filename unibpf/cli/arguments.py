@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 
 from unibpf import __version__
+from unibpf.cli import experiment
 
 
 def _program(command: ArgumentParser) -> None:
@@ -173,6 +174,8 @@ def parser() -> ArgumentParser:
     _guest(trace)
 
     _net(command("net", "run, draw, sign and reconfigure Click pipelines"))
+
+    experiment.add_arguments(command("experiment", "measure, and reproduce the papers' figures"))
 
     sdk = command("sdk", "write the runtime as a Unikraft library")
     sdk.add_argument("folder", metavar="DIR", help="a new or empty folder")

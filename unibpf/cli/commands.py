@@ -194,6 +194,12 @@ def net(arguments: Namespace) -> None:
     getattr(net, arguments.action)(arguments)
 
 
+def experiment(arguments: Namespace) -> int | None:
+    from unibpf.cli import experiment
+
+    return experiment.main(arguments)
+
+
 def sdk(arguments: Namespace) -> None:
     folder = Path(arguments.folder)
     try:

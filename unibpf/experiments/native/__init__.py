@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import unibpf
-from experiments.harness import ROOT
+from unibpf.experiments import PROGRAMS
 from unibpf.guests.settings import Settings
 
 
 def build(target: str) -> Path:
     """One of the targets that `make setup` leaves out."""
-    folder = next(ROOT.glob("build/cp*"))
+    folder = next(PROGRAMS.parent.glob("build/cp*"))
     command = ["cmake", "--build", str(folder), "--target", target]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return next(folder.glob(f"*/*/{target}"))
