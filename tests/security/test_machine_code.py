@@ -206,14 +206,14 @@ def sign_with(request, monkeypatch):
 def test_nothing_is_signed_from_a_compiler_that_forgets_the_mask(sign_with, path):
     assert sign_with(lambda honest, *given: honest(*given), path).architectures
     with pytest.raises(unibpf.Error, match=f"the machine code is not signed, .*{ADDRESS}"):
-        sign_with(lambda honest, *given: honest(*given[:-1], ["box"]), path)
+        sign_with(lambda honest, *given: honest(*given[:2], ["box"]), path)
 
 
 def test_damaged_code_is_refused_or_passed_but_never_breaks_the_checker(sign_with):
     outcomes = []
 
-    def damage(honest, programs, architecture, omit):
-        good, generator = honest(programs, architecture, omit), random.Random(0)
+    def damage(honest, programs, architecture, *rest):
+        good, generator = honest(programs, architecture, *rest), random.Random(0)
         for _ in range(200):
             code = bytearray(good.code)
             code[generator.randrange(len(code))] = generator.randrange(256)

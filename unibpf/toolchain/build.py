@@ -180,10 +180,17 @@ def _compile(
     from unibpf.toolchain import checker, native
 
     architecture = architectures.named(target)
-    code = native.compile_programs(programs, architecture, options.omit)
-    if "box" not in options.omit:
-        checker.check(code, architecture, len(helper_order(programs)))
-    return code
+
+    def checked(cautious: bool) -> architectures.MachineCode:
+        code = native.compile_programs(programs, architecture, options.omit, cautious)
+        if "box" not in options.omit:
+            checker.check(code, architecture, len(helper_order(programs)))
+        return code
+
+    try:
+        return checked(cautious=False)
+    except Error:
+        return checked(cautious=True)
 
 
 def _frozen(value: Any) -> Any:

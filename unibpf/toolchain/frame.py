@@ -20,17 +20,18 @@ from unibpf.toolchain.flow import (
     Constant,
     Fact,
     Flow,
+    FoundIn,
     InFrame,
     MapReference,
     analyse,
     function_starts,
     successors,
 )
-from unibpf.toolchain.program import Program
+from unibpf.toolchain.program import MapDefinition, Program
 from unibpf.toolchain.spec import Argument, Helper
 
-_READ = (Argument.KEY, Argument.VALUE, Argument.READABLE, Argument.READABLE_OR_NULL)
-_WRITTEN = (Argument.WRITABLE, Argument.VALUE_TO_FILL)
+READ = (Argument.KEY, Argument.VALUE, Argument.READABLE, Argument.READABLE_OR_NULL)
+WRITTEN = (Argument.WRITABLE, Argument.VALUE_TO_FILL)
 # The bytes of each 8-byte word of a frame, with a bit for each, by its offset from r10.
 _WORDS = {at - _native.FRAME_SIZE: 0xFF << at for at in range(0, _native.FRAME_SIZE, 8)}
 _all_private: dict[int, bool] = {}  # by the id of a program, which cannot be hashed
@@ -44,14 +45,20 @@ class Loan(NamedTuple):
     written: bool
 
 
-def _size(program: Program, helper: Helper, position: int, facts: Sequence[Fact]) -> int | None:
+def map_of(program: Program, fact: Fact) -> MapDefinition | None:
+    """The map that a register refers to, or one with the same type, keys and values."""
+    if isinstance(fact, FoundIn) and (inner := program.maps[fact.map].inner) is not None:
+        return program.maps[inner]
+    return program.maps[fact.map] if isinstance(fact, MapReference) else None
+
+
+def size_of(program: Program, helper: Helper, position: int, facts: Sequence[Fact]) -> int | None:
     """Of what the argument at `position` points to."""
     argument = helper.arguments[position]
     if argument in (Argument.KEY, Argument.VALUE, Argument.VALUE_TO_FILL):
-        reference = facts[1] if helper.arguments[0] == Argument.MAP else None
-        if not isinstance(reference, MapReference):
+        definition = map_of(program, facts[1]) if helper.arguments[0] == Argument.MAP else None
+        if not definition:
             return None
-        definition = program.maps[reference.map]
         return (definition.key if argument == Argument.KEY else definition.value).size
     size = facts[position + 2]
     return size.value & 0xFFFFFFFF if isinstance(size, Constant) else None
@@ -64,13 +71,13 @@ def loans(program: Program, helper: Helper, facts: Sequence[Fact]) -> Iterator[L
             continue
         is_string = position >= len(helper.arguments)
         argument = Argument.READABLE if is_string else helper.arguments[position]
-        if fact.offset is None or argument not in (*_READ, *_WRITTEN):
+        if fact.offset is None or argument not in (*READ, *WRITTEN):
             yield Loan(None, 0, True)
         else:
             open_ended = is_string or "reads-string" in helper.traits
-            size = None if open_ended else _size(program, helper, position, facts)
+            size = None if open_ended else size_of(program, helper, position, facts)
             yield Loan(
-                fact.offset, fact.offset + size if size is not None else 0, argument in _WRITTEN
+                fact.offset, fact.offset + size if size is not None else 0, argument in WRITTEN
             )
 
 

@@ -27,25 +27,15 @@ static inline uint32_t held_at(const struct ub_layout *map, uint32_t value)
     return value ? *ub_word(map->box, value) : 0;
 }
 
-/* A fault halfway through would leak a node, so the value is read first. */
-static inline int store(const struct ub_layout *map, enum ub_map_type_id type, const uint64_t *key,
-                        const void *value, uint64_t flags)
-{
-    uint64_t copy[UB_MAX_INLINED / 8];
-    ub_copy(copy, value, map->value_size);
-    return type == UB_QUEUE ? ub_queue_push(map, copy, flags)
-                            : ub_hash_store(map, type, key, copy, map->value_size, flags);
-}
-
 #define ARRAY(name)                                                                                \
     MAP_HELPER(map_lookup_elem, name, ub_array_lookup(map, key))                                   \
     MAP_HELPER(map_update_elem, name, ub_array_update(map, key, value, flags))
 #define HASH(name, type, lookup)                                                                   \
     MAP_HELPER(map_lookup_elem, name, lookup(map, key))                                            \
-    MAP_HELPER(map_update_elem, name, store(map, type, key, value, flags))                         \
+    MAP_HELPER(map_update_elem, name, ub_hash_store(map, type, key, value, value_size, flags))                         \
     MAP_HELPER(map_delete_elem, name, ub_hash_remove(map, key))
 #define QUEUE(name, type)                                                                          \
-    MAP_HELPER(map_push_elem, name, store(map, UB_QUEUE, key, value, flags))                       \
+    MAP_HELPER(map_push_elem, name, ub_queue_push(map, value, flags))                       \
     MAP_HELPER(map_pop_elem, name, ub_queue_take(map, type, value, true))                          \
     MAP_HELPER(map_peek_elem, name, ub_queue_take(map, type, value, false))
 

@@ -56,29 +56,29 @@ static inline uint32_t ub_key_words(const struct ub_layout *map)
     return (map->key_size + 7) / 8;
 }
 
-/* As memmove. Inlined, the size is a small constant, and the bytes pass through registers. */
+/* A value's offset is never 0, so inlined code need not test it twice. One that a program has made
+ * 0, by corrupting its map, faults like any other bad offset. */
+static inline uint32_t ub_found(uint32_t value)
+{
+#ifdef UB_INLINED
+    __builtin_assume(value);
+#endif
+    return value;
+}
+
+/* As memmove. Inlined, the size is a small constant, and one end is a copy outside the box. */
 static inline void ub_copy(void *to, const void *from, uint32_t size)
 {
 #ifdef UB_INLINED
-    uint64_t words[UB_MAX_INLINED / 8];
-    uint32_t whole = size / 8 * 8;
-    uint32_t halves = size / 4 * 4;
-    uint32_t half = size & 4 ? *(const ub_box_u32 *)(from + whole) : 0;
-    uint8_t bytes[3];
+    uint32_t at = size / 8 * 8;
 #pragma unroll
     for (uint32_t i = 0; i < size / 8; i++)
-        words[i] = ((const ub_box_u64 *)from)[i];
-#pragma unroll
-    for (uint32_t i = 0; i < size % 4; i++)
-        bytes[i] = ((const uint8_t *)from)[halves + i];
-#pragma unroll
-    for (uint32_t i = 0; i < size / 8; i++)
-        ((ub_box_u64 *)to)[i] = words[i];
+        ((ub_box_u64 *)to)[i] = ((const ub_box_u64 *)from)[i];
     if (size & 4)
-        *(ub_box_u32 *)(to + whole) = half;
+        *(ub_box_u32 *)(to + at) = *(const ub_box_u32 *)(from + at);
 #pragma unroll
-    for (uint32_t i = 0; i < size % 4; i++)
-        ((uint8_t *)to)[halves + i] = bytes[i];
+    for (at += size & 4; at < size; at++)
+        ((uint8_t *)to)[at] = ((const uint8_t *)from)[at];
 #else
     memmove(to, from, size);
 #endif

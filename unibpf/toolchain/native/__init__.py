@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import threading
 from collections.abc import Sequence
 from functools import cache
@@ -48,36 +49,47 @@ def _inlinable(architecture: Architecture) -> frozenset[str]:
 
 
 def compile_programs(
-    programs: Sequence[Program], architecture: Architecture, omit: Sequence[str] = ()
+    programs: Sequence[Program],
+    architecture: Architecture,
+    omit: Sequence[str] = (),
+    cautious: bool = False,
 ) -> MachineCode:
     """The code starts with the first program, and holds those that it may tail-call."""
-    text = lift(programs, _inlinable(architecture), metered="budget" not in omit)
+    long: set[str] = set()
     # A module must go before its context, which the garbage collector would not see to.
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        target = _target(architecture)
+    with _lock, llvm.create_context() as context:
+        while True:
+            text = lift(programs, _inlinable(architecture), "budget" not in omit, long)
+            text = _optimised(text, architecture, context)
+            if not (found := re.findall(r"call void @long\.([\w.]+)", text)):
+                break
+            long.update(found)
+        text = text if "box" in omit else confine(text, cautious)
+        with llvm.parse_assembly(text, context) as module:
+            return _extract(_target(architecture).emit_object(module), architecture)
+
+
+def _optimised(text: str, architecture: Architecture, context: Any) -> str:
+    target = _target(architecture)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    with (
+        llvm.parse_assembly(text, context) as module,
+        llvm.create_pass_builder(target, tuning) as passes,
+        llvm.create_new_module_pass_manager() as first,
+        passes.getModulePassManager() as usual,
+    ):
         module.triple, module.data_layout = target.triple, str(target.target_data)
         if "@bpf_" in text:
             module.link_in(_helpers(architecture, context))
-        _optimise(module, target)
-        if "box" in omit:
-            return _extract(target.emit_object(module), architecture)
-        with llvm.parse_assembly(confine(str(module)), context) as confined:
-            return _extract(target.emit_object(confined), architecture)
-
-
-def _optimise(module: Any, target: Any) -> None:
-    for function in module.functions:
-        if function.name.startswith("bpf_"):
-            function.linkage = "internal"
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.slp_vectorization = False
-    with llvm.create_pass_builder(target, tuning) as passes:
-        with llvm.create_new_module_pass_manager() as first:
-            first.add_global_dead_code_eliminate_pass()  # of the helpers that are not called
-            first.run(module, passes)
+        for function in module.functions:
+            if function.name.startswith("bpf_"):
+                function.linkage = "internal"
+        first.add_global_dead_code_eliminate_pass()  # of the helpers that are not called
+        first.run(module, passes)
         module.verify()
-        with passes.getModulePassManager() as usual:
-            usual.run(module, passes)
+        usual.run(module, passes)
+        return str(module)
 
 
 def _extract(image: bytes, architecture: Architecture) -> MachineCode:

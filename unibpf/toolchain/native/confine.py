@@ -32,19 +32,21 @@ class _Root(NamedTuple):
     name: str
 
 
-def confine(module: str) -> str:
+def confine(module: str, cautious: bool) -> str:
+    """The code generator drops a mask that it can tell is needless, where the checker may not be
+    able to. That is rare, and `cautious` code, with one more move for each mask, prevents it."""
     functions = re.split(r"^(?=define )", module, flags=re.MULTILINE)
-    return "".join([functions[0], *(_Function(text).confined() for text in functions[1:])])
+    confined = (_Function(text, cautious).confined() for text in functions[1:])
+    return "".join([functions[0], *confined])
 
 
 class _Function:
-    def __init__(self, text: str) -> None:
-        self.lines = text.split("\n")
+    def __init__(self, text: str, cautious: bool) -> None:
+        self.lines, self.cautious = text.split("\n"), cautious
         found = filter(None, map(_DEFINITION.match, self.lines))
         self.definitions = {match[1]: match[2] for match in found}
         self.output: list[str] = []
         self.bases: dict[_Root | None, str] = {}  # in the current block
-        self.loaded: set[str] = set()
 
     def confined(self) -> str:
         for line in self.lines:
@@ -55,14 +57,7 @@ class _Function:
             elif "%box" in line and " @" not in line:
                 line = re.sub(r"%box(?![-\w.])", "null", line)
             self.output.append(line)
-        # A volatile load stays a load, so the checker sees that it has 32 bits.
-        return re.sub(
-            rf"({_NAME}) = load i32",
-            lambda match: (
-                f"{match[1]} = load volatile i32" if match[1] in self.loaded else match[0]
-            ),
-            "\n".join(self.output),
-        )
+        return "\n".join(self.output)
 
     def _value(self, expression: str) -> str:
         name = f"%confined{len(self.output)}"
@@ -81,28 +76,30 @@ class _Function:
             self.bases[root] = self._value(f"getelementptr i8, ptr %box, i64 {self._masked(root)}")
         return self._value(f"getelementptr i8, ptr {self.bases[root]}, i64 {constant}")
 
-    def _load_behind(self, root: _Root) -> str | None:
-        """The load of 32 bits that this is the zero extension of."""
+    def _is_loaded(self, root: _Root) -> bool:
+        """Whether it extends a load of 32 bits, which needs no mask and is no loop's counter."""
         extension = re.match(rf"zext {_FLAGS}i32 ({_NAME})", self.definitions.get(root.name, ""))
-        if extension and self.definitions.get(extension[1], "").startswith("load i32"):
-            return extension[1]
-        return None
+        source = self.definitions.get(extension[1], "") if extension else ""
+        return source.startswith("load i32") and not self.cautious
+
+    def _hidden(self, kind: str, value: str) -> str:
+        return self._value(f'call {kind} asm "", "=r,0"({kind} {value}) nounwind memory(none)')
 
     def _masked(self, root: _Root) -> str:
-        if load := self._load_behind(root):
-            self.loaded.add(load)
+        if self._is_loaded(root):
             return root.name
         offset = root.name
         if root.type != "i32":
             cast = "ptrtoint" if root.type == "ptr" else "trunc"
             offset = self._value(f"{cast} {root.type} {offset} to i32")
-        hidden = self._value(f'call i32 asm "", "=r,0"(i32 {offset}) nounwind memory(none)')
-        return self._value(f"zext i32 {hidden} to i64")
+        if self.cautious:
+            return self._value(f"zext i32 {self._hidden('i32', offset)} to i64")
+        return self._hidden("i64", self._value(f"zext i32 {offset} to i64"))
 
     def _split(self, root: _Root) -> tuple[_Root | None, int]:
         """Into what varies, if anything does, and a constant. Nearby accesses then share a mask."""
         constant = 0
-        while root.name.startswith("%") and root.name != "%box" and not self._load_behind(root):
+        while root.name.startswith("%") and root.name != "%box" and not self._is_loaded(root):
             inner, step = self._step(self.definitions.get(root.name, ""))
             if not inner or (inner.name != "%box" and abs(constant + step) > _REACH):
                 return root, constant

@@ -1,7 +1,7 @@
 """Helpers whose C the native engine inlines, from bitcode of the runtime's own source.
 
 There, a helper for maps is named `HELPER.TYPE`. It takes the map's place and shape, a padded copy
-of the key, the value's address and the flags. Any other takes the helper's own arguments. All sizes
+of the key, a copy of the value, and the flags. Any other takes the helper's own arguments. All sizes
 are constants, for which LLVM specialises the code.
 """
 
@@ -10,18 +10,18 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from unibpf import _native
-from unibpf.toolchain import flow, isa
+from unibpf.toolchain import flow, frame, isa
 from unibpf.toolchain.native.ir import Value
-from unibpf.toolchain.native.memory import Memory, pieces
+from unibpf.toolchain.native.memory import Memory
 from unibpf.toolchain.program import MapDefinition, MapType, map_type_name
 from unibpf.toolchain.spec import Argument, Helper
 
 _LONGEST_KEY = 64
-_LOOKUP = "bpf_map_lookup_elem"
-_READERS = _LOOKUP, "bpf_map_peek_elem"
-_VALUES = Argument.VALUE, Argument.VALUE_TO_FILL
-_POINTERS = Argument.READABLE, Argument.READABLE_OR_NULL, Argument.WRITABLE
-_SIZES = Argument.SIZE, Argument.SIZE_OR_ZERO
+_READERS = "bpf_map_lookup_elem", "bpf_map_peek_elem"
+
+
+def _shape(definition: MapDefinition) -> tuple[int, ...]:
+    return definition.type, definition.key.size, definition.value.size, definition.read_only
 
 
 class Inliner:
@@ -29,9 +29,12 @@ class Inliner:
         self.function, self.available, self.maps = function, available, function.program.maps
         self.declarations: set[str] = set()
 
-    def make_key(self) -> None:
-        """With room behind it, for a trie's masked copy."""
+    def make_buffers(self) -> None:
+        """Pointers lead to these copies, and not to the box. So a fault comes before any change.
+        A key has room behind it, for a trie's masked copy."""
         self.function.emit(f"%key = alloca [{2 * _LONGEST_KEY} x i8], align 8")
+        for register in range(1, 6):
+            self.function.emit(f"%buffer{register} = alloca [{_native.MAX_INLINED} x i8], align 8")
 
     def _call(self, name: str, arguments: Sequence[tuple[str, Value]]) -> str:
         types = ", ".join(kind for kind, _ in arguments)
@@ -41,34 +44,67 @@ class Inliner:
 
     def call(self, helper: Helper, facts: Sequence[flow.Fact]) -> str | None:
         """The result, or None if this call must go through its gate."""
-        if helper.name in self.available:
-            return self._call_plainly(helper, facts)
-        definition = self._shape(facts[1])
-        if not definition or definition.key.size > _LONGEST_KEY:
-            return None
-        name = f"{helper.name}.{map_type_name(definition.type)}"
-        if name not in self.available or (definition.read_only and helper.name not in _READERS):
-            return None
-        if helper.name != _LOOKUP and definition.value.size > _native.MAX_INLINED:
+        function, name, definition = self.function, helper.name, None
+        if name not in self.available:
+            definition = self._map(facts[1])
+            if not definition or definition.key.size > _LONGEST_KEY:
+                return None
+            if definition.read_only and name not in _READERS:
+                return None
+            name += f".{map_type_name(definition.type)}"
+        buffers = {
+            register: frame.size_of(function.program, helper, register - 1, facts)
+            for register, kind in enumerate(helper.arguments, 1)
+            if kind in (*frame.READ, *frame.WRITTEN)
+        }
+        sizes = {
+            n: size
+            for n, size in buffers.items()
+            if size is not None and size <= _native.MAX_INLINED
+        }
+        if name not in self.available or sizes != buffers:
             return None
 
-        function = self.function
-        value: Value = "null"
-        flags: Value = 0
+        arguments: list[tuple[str, Value]] = []
         for register, kind in enumerate(helper.arguments, 1):
+            buffer = "%key" if kind == Argument.KEY else f"%buffer{register}"
             if kind == Argument.KEY:
-                self._copy_key(register, facts[register], definition.key.size)
-            elif kind in _VALUES:
-                value = function.address(register, facts[register])
-            elif kind == Argument.ANYTHING:
-                flags = function.get(register)
-        if definition.type == MapType.LPM_TRIE:
-            function.pay(8 * definition.key.size)  # it may try every length
-        return self._operate(name, function.get(1), definition, value, flags)
+                function.store(function.step(buffer, (sizes[register] - 1) // 8 * 8), 64, 0)
+            if kind in frame.READ:
+                function.exchange(buffer, register, facts[register], sizes[register], fill=True)
+            arguments.append(
+                ("ptr", buffer) if register in sizes else ("i64", function.get(register))
+            )
+        if not definition:
+            result = self._call(name, [*arguments, *[("i64", 0)] * (5 - len(arguments))])
+        else:
+            given = dict(zip(helper.arguments, (value for _, value in arguments), strict=True))
+            value = given.get(Argument.VALUE) or given.get(Argument.VALUE_TO_FILL, "null")
+            flags = given.get(Argument.ANYTHING, 0)
+            result = self._operate(name, function.get(1), definition, value, flags)
+        for register, size in sizes.items():
+            if helper.arguments[register - 1] in frame.WRITTEN:
+                function.exchange(f"%buffer{register}", register, facts[register], size, fill=False)
+        return result
+
+    def _map(self, fact: flow.Fact) -> MapDefinition | None:
+        """A map that was found in another may be any of its shape, so they must be all alike."""
+        like = frame.map_of(self.function.program, fact)
+        if not like or isinstance(fact, flow.MapReference):
+            return like
+        patterns = {each.inner for each in self.maps}
+        found = {
+            each.max_entries: each
+            for index, each in enumerate(self.maps)
+            if index not in patterns and _shape(each) == _shape(like)
+        }
+        return found.popitem()[1] if len(found) == 1 else None
 
     def _operate(
         self, name: str, reference: Value, definition: MapDefinition, value: Value, flags: Value
     ) -> str:
+        if definition.type == MapType.LPM_TRIE:
+            self.function.pay(8 * definition.key.size)  # it may try every length
         shape = definition.key.size, definition.value.size, definition.max_entries
         return self._call(
             name,
@@ -79,42 +115,6 @@ class Inliner:
                 *(("ptr", "%key"), ("ptr", value), ("i64", flags)),
             ],
         )
-
-    def _shape(self, fact: flow.Fact) -> MapDefinition | None:
-        """Of the map that a register refers to, or of all that it may refer to."""
-        if isinstance(fact, flow.MapReference):
-            return self.maps[fact.map]
-        if isinstance(fact, flow.FoundIn) and (inner := self.maps[fact.map].inner) is not None:
-            like = self.maps[inner]
-            sizes = {
-                each.max_entries
-                for each in self.maps
-                if (each.type, each.key.size, each.value.size)
-                == (like.type, like.key.size, like.value.size)
-            }
-            return like if len(sizes) == 1 else None
-        return None
-
-    def _copy_key(self, register: int, fact: flow.Fact, size: int) -> None:
-        function = self.function
-        function.store(function.step("%key", max(size - 1, 0) // 8 * 8), 64, 0)
-        for offset, bits in pieces(0, size):
-            piece = function.load(function.address(register, fact, offset), bits)
-            function.store(function.step("%key", offset), bits, piece)
-
-    def _call_plainly(self, helper: Helper, facts: Sequence[flow.Fact]) -> str | None:
-        arguments: list[tuple[str, Value]] = []
-        for register, kind in enumerate(helper.arguments, 1):
-            fact = facts[register]
-            if kind in _POINTERS:
-                arguments.append(("ptr", self.function.address(register, fact)))
-            elif kind not in _SIZES:
-                arguments.append(("i64", self.function.get(register)))
-            elif isinstance(fact, flow.Constant) and 0 <= fact.value <= _native.MAX_INLINED:
-                arguments.append(("i64", fact.value))
-            else:
-                return None
-        return self._call(helper.name, [*arguments, *[("i64", 0)] * (5 - len(arguments))])
 
     def tail_call_target(self) -> Value:
         """The index of the program, plus one; or 0."""

@@ -2,6 +2,10 @@
 
 A function is translated once for each depth at which it can be called. Its frame pointer is then
 a constant, and recursion ends without a check.
+
+A loop pays for each round. It also checks the budget there, unless LLVM finds that it has few
+rounds. To ask, the loop counts them, and calls a function `@long.NAME` if they are many. Code that
+still has such a call after optimising is translated again, with those loops named as `long`.
 """
 
 from __future__ import annotations
@@ -24,6 +28,7 @@ _OUTCOME = "{i64, i64}"  # a value, and the budget that is left
 _NO_SUCH_ENTRY = -2
 # Calls are all expanded if that adds no more instructions than this, and so many helpers inlined.
 _GROWTH, _INLINED_HELPERS = 4096, 256
+_UNCHECKED = 1 << 16  # the most instructions that a short loop takes
 
 # With no section named, LLVM puts a function that always ends in a fault into one of its own.
 _ATTRIBUTES = '#0 section ".text"'
@@ -46,9 +51,12 @@ class _Unit(NamedTuple):
     gates: Sequence[int]
     inlinable: Collection[str]
     metered: bool
+    long: Collection[str]
 
 
-def lift(programs: Sequence[Program], inlinable: Collection[str], metered: bool) -> str:
+def lift(
+    programs: Sequence[Program], inlinable: Collection[str], metered: bool, long: Collection[str]
+) -> str:
     """`inlinable` are the names of the functions in the runtime's bitcode."""
     gates = helper_order(programs)
     declarations = {
@@ -59,7 +67,8 @@ def lift(programs: Sequence[Program], inlinable: Collection[str], metered: bool)
     for index, program in enumerate(programs):
         calls = sum(insn.is_helper_call for insn in program.instructions)
         chosen = inlinable if calls <= _INLINED_HELPERS else {n for n in inlinable if "lookup" in n}
-        unit = _Unit(programs, index, _native.check_code(program.code)[2], gates, chosen, metered)
+        costs = _native.check_code(program.code)[2]
+        unit = _Unit(programs, index, costs, gates, chosen, metered, long)
         functions = _functions(unit)
         expand = _expanded_size(functions) <= len(program.instructions) + _GROWTH
         for function in functions.values():
@@ -88,7 +97,7 @@ def _trampoline(programs: Sequence[Program], metered: bool) -> str:
             f"br i1 %spent{n}, label %out_of_budget, label %run{n}",
             f"run{n}: store i64 -1, ptr %next %budget{n} = load i64, ptr %left",
             f"%outcome{n} = call {_OUTCOME} @p{n}.0.0(ptr %box, i64 %table, i64 %budget{n}, "
-            f"i64 %context, {'i64 0, ' * 4}ptr %next, ptr %calls) alwaysinline",
+            f"i64 {_native.CONTEXT}, {'i64 0, ' * 4}ptr %next, ptr %calls) alwaysinline",
             f"%left{n} = extractvalue {_OUTCOME} %outcome{n}, 1 store i64 %left{n}, ptr %left",
             f"%next{n} = load i64, ptr %next %ends{n} = icmp eq i64 %next{n}, -1",
             f"br i1 %ends{n}, label %end{n}, label %dispatch",
@@ -121,7 +130,16 @@ class _Function(Memory):
     def __init__(self, unit: _Unit, analysis: flow.Flow, start: int, depth: int) -> None:
         super().__init__(unit.programs[unit.number], analysis, depth)
         self.unit, self.start, self.depth = unit, start, depth
-        self.repeats = loops.repeating_jumps(self.code, analysis.blocks)
+        found = loops.find(self.code, analysis.blocks) if unit.metered else []
+        self.loops_of: dict[int, list[loops.Loop]] = {block: [] for block in analysis.blocks}
+        for loop in found:
+            for block in loop.blocks:
+                self.loops_of[block].append(loop)
+        self.short = {
+            loop.header: loop
+            for loop in found
+            if loop.header is not None and self._name(loop.header, depth) not in unit.long
+        }
         self.inliner = Inliner(self, unit.inlinable)
         calls = (pc for pc in analysis.facts if self.code[pc].is_local_call)
         deeper = depth + 1 < _native.MAX_FRAMES
@@ -138,35 +156,67 @@ class _Function(Memory):
             f"(ptr %box, i64 %table, i64 %budget, {', '.join(arguments)}) "
             f"{'alwaysinline' * expand} {_ATTRIBUTES} {{"
         )
-        self.inliner.make_key()
+        self.inliner.make_buffers()
         first: dict[int | str, Value] = {n: f"%a{n}" if 1 <= n <= 5 else 0 for n in range(10)}
         first[10], first["budget"] = self.frame_pointer, "%budget"
+        first |= {f"rounds{header}": 0 for header in self.short}
         for register, value in first.items():
             self.emit(f"%r.{register} = alloca i64")
             self.set(register, value)
         self.make_frame()
-        self.end_block(f"br label %b{self.start}")
+        self.end_block(f"br {self._label(-1, self.start)}")
 
         for leader, end in self.flow.blocks.items():
-            self.emit(f"b{leader}:")
+            self._begin_block(leader)
             for pc in range(leader, end):
-                if self.unit.costs[pc] and (self.code[pc].is_local_call or pc in self.repeats):
-                    # Expanded calls are few, so only a loop can make them many, and it checks.
-                    self._charge(self.unit.costs[pc], check=pc in self.repeats or not expand)
-                self._instruction(pc)
+                self._pay_for(leader, pc, expand)
+                self._instruction(leader, pc)
             if not (self.code[end - 1].is_jump or self.code[end - 1].is_exit):
-                self.end_block(f"br label %b{end}")
+                self.end_block(f"br {self._label(leader, end)}")
+        for header in self.short:
+            self.inliner.declarations.add(f"declare void @long.{self._name(header, self.depth)}()")
+            self.emit(
+                f"long{header}: call void @long.{self._name(header, self.depth)}() unreachable"
+            )
         self.emit(f"out_of_budget: call void @gate.{_native.GATE_OUT_OF_BUDGET}() unreachable")
         self.emit(f"too_deep: call void @gate.{_native.GATE_TOO_DEEP}() unreachable }}")
         return "\n".join(self.lines)
 
-    def _charge(self, cost: Value, check: bool = True) -> None:
-        if self.unit.metered:
-            self.pay(cost)
-            if check:
-                self.leave_if(self.value(f"icmp slt i64 {self.get('budget')}, 0"), "out_of_budget")
+    def _label(self, source: int, target: int) -> str:
+        enters = target in self.short and source not in self.short[target].blocks
+        return f"label %{'enter' if enters else 'b'}{target}"
 
-    def _instruction(self, pc: int) -> None:
+    def _check_budget(self) -> None:
+        self.leave_if(self.value(f"icmp slt i64 {self.get('budget')}, 0"), "out_of_budget")
+
+    def _begin_block(self, leader: int) -> None:
+        loop, rounds = self.short.get(leader), f"rounds{leader}"
+        if loop:
+            self.emit(f"enter{leader}:")
+            self._check_budget()
+            self.set(rounds, 0)
+            self.end_block(f"br label %b{leader}")
+        self.emit(f"b{leader}:")
+        if loop:
+            sizes = {block: self.flow.blocks[block] - block for block in loop.blocks}
+            most = _UNCHECKED // sum(sizes.values())
+            self.leave_if(self.value(f"icmp eq i64 {self.get(rounds)}, {most}"), f"long{leader}")
+            self.set(rounds, self.combine(isa.ADD, 64, self.get(rounds), 1))
+            # The same for every round, so that LLVM can add it up after the loop.
+            self.pay(sum(size for block, size in sizes.items() if self.loops_of[block][-1] is loop))
+
+    def _pay_for(self, leader: int, pc: int, expand: bool) -> None:
+        insn, cost, inside = self.code[pc], self.unit.costs[pc], self.loops_of[leader]
+        if cost and insn.is_local_call and self.unit.metered:
+            self.pay(cost)
+            if inside or not expand:  # expanded calls are few, so only a loop makes them many
+                self._check_budget()
+        elif cost and (around := [each for each in inside if insn.target(pc) in each.blocks]):
+            if around[-1].header not in self.short:
+                self.pay(cost)
+                self._check_budget()
+
+    def _instruction(self, leader: int, pc: int) -> None:
         insn, facts = self.code[pc], self.flow.facts[pc]
         if insn.kind in (isa.ALU32, isa.ALU64):
             self.arithmetic(insn)
@@ -181,10 +231,10 @@ class _Function(Memory):
         elif insn.is_exit:
             self.end_block(self._return())
         elif insn.is_jump and insn.operation == isa.JA:
-            self.end_block(f"br label %b{insn.target(pc)}")
+            self.end_block(f"br {self._label(leader, insn.target(pc))}")
         elif insn.is_jump:
-            condition = self.condition(insn)
-            self.end_block(f"br i1 {condition}, label %b{insn.target(pc)}, label %b{pc + 1}")
+            ways = (self._label(leader, target) for target in flow.successors(insn, pc))
+            self.end_block(f"br i1 {self.condition(insn)}, {', '.join(ways)}")
 
     def _return(self) -> str:
         half = self.value(f"insertvalue {_OUTCOME} poison, i64 {self.get(0)}, 0")

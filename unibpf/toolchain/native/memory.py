@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from unibpf import _native
 from unibpf.toolchain import flow, frame, isa
@@ -10,14 +10,18 @@ from unibpf.toolchain.native.ir import Value, Writer
 from unibpf.toolchain.program import Program
 
 
-def pieces(start: int, end: int) -> list[tuple[int, int]]:
-    """Covers a range of bytes with the fewest loads: each one's offset, and its width in bits."""
-    found = []
-    while start < end:
-        size = next(size for size in (8, 4, 2, 1) if start + size <= end)
-        found.append((start, 8 * size))
-        start += size
-    return found
+def _pieces(size: int, *starts: int) -> Iterator[tuple[int, int]]:
+    """Covers so many bytes with the fewest loads: each one's offset, and its width in bits.
+
+    From none of the starts does a piece lie across two words, or LLVM could not keep each word of
+    a frame in a register.
+    """
+    at = 0
+    while at < size:
+        room = min(size - at, *(8 - (start + at) % 8 for start in starts))
+        width = 1 << room.bit_length() - 1
+        yield at, 8 * width
+        at += width
 
 
 class Memory(Writer):
@@ -56,10 +60,20 @@ class Memory(Writer):
     def store(self, pointer: str, bits: int, value: Value) -> None:
         self.emit(f"store i{bits} {value}, ptr {pointer}, align 1")
 
+    def _copy(self, to: str, source: str, size: int, *starts: int) -> None:
+        for offset, bits in _pieces(size, *starts):
+            self.store(self.step(to, offset), bits, self.load(self.step(source, offset), bits))
+
     def lend(self, loan: frame.Loan, to_box: bool) -> None:
-        for offset, bits in pieces(loan.start or 0, loan.end):
-            ends = self._private(offset), self.step("%box", self.frame_pointer + offset)
-            self.store(ends[to_box], bits, self.load(ends[not to_box], bits))
+        start = loan.start or 0
+        ends = self._private(start), self.step("%box", self.frame_pointer + start)
+        self._copy(ends[to_box], ends[not to_box], loan.end - start, start)
+
+    def exchange(self, buffer: str, register: int, fact: flow.Fact, size: int, fill: bool) -> None:
+        """Copies between a buffer and what a register points to."""
+        start = fact.offset or 0 if isinstance(fact, flow.InFrame) else 0
+        ends = self.address(register, fact), buffer
+        self._copy(ends[fill], ends[not fill], size, 0, start)
 
     def from_table(self, reference: Value, field: int, bits: int) -> str:
         """A field of the entry of the map with this reference."""
