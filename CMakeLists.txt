@@ -11,9 +11,19 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(WARNINGS -Wall -Wextra -Wshadow -Wvla -Werror -Wno-unused-parameter
     -Wno-missing-field-initializers)
+# A plain char is unsigned on arm64, and the code is to mean the same on both.
+add_compile_options(-fsigned-char)
+
+# Every build makes a built-in guest for each.
+set(ARCHITECTURES x86_64 aarch64)
+set(HOST ${CMAKE_SYSTEM_PROCESSOR})
+if(NOT HOST IN_LIST ARCHITECTURES)
+  message(FATAL_ERROR "UniBPF runs on x86_64 and aarch64, not on ${HOST}")
+endif()
 # For code in the built-in guest, where an interrupt uses the same stack and saves no vector state.
-set(BARE_FLAGS -fno-pic -fno-stack-protector -fno-asynchronous-unwind-tables -mno-red-zone
-    -mgeneral-regs-only)
+set(bare -fno-pic -fno-stack-protector -fno-asynchronous-unwind-tables -mgeneral-regs-only)
+set(BARE_FLAGS_x86_64 --target=x86_64-linux-gnu ${bare} -mno-red-zone)
+set(BARE_FLAGS_aarch64 --target=aarch64-linux-gnu ${bare} -mno-outline-atomics)
 set(TRACEABLE -g -gdwarf-aranges -fpatchable-function-entry=5)
 
 include(cmake/Crates.cmake)

@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import os
 import textwrap
 from pathlib import Path
 
@@ -13,6 +14,13 @@ from unibpf.guests.connection import ENGINES
 pytest_plugins = ["pytester"]
 
 ROOT = Path(__file__).parent.parent
+# `make test` runs these a second time, on the other architecture.
+MACHINE_TESTS = (
+    *(f"security/test_{name}" for name in (*range(1, 8), "unsafe", "hardware")),
+    *("net/test_devices", "net/test_topology", "net/test_live_change"),
+    *("test_engines", "test_conformance", "test_helpers", "test_maps", "test_applications"),
+    *("test_probes", "test_trace", "test_httpd", "test_share", "test_vm"),
+)
 PRELUDE = """\
 #include <unibpf/bpf.h>
 #define MAP(name, kind, entries, K, V) struct { __uint(type, BPF_MAP_TYPE_##kind); \
@@ -25,13 +33,26 @@ char LICENSE[] SEC("license") = "GPL";
 
 
 def pytest_addoption(parser):
-    for name in ("image", "command-line", "initrd"):
+    for name in ("image", "arch", "command-line", "initrd"):
         parser.addoption(f"--{name}", dest=f"unibpf_{name.replace('-', '_')}", default="")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "security: the guarantees, and programs that must be denied")
+    config.addinivalue_line("markers", "machine: it depends on the architecture of its VM")
     support.MACHINE |= pytest_plugin.machine(config)
+    if arch := support.MACHINE.pop("arch"):  # so that it also reaches commands and the docs
+        os.environ["UNIBPF_ARCH"] = arch
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        places = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        elsewhere = any(isinstance(each, str) and each in ("local", "linux") for each in places)
+        elsewhere |= bool({"here", "click"} & set(getattr(item, "fixturenames", ())))
+        if item.nodeid.removeprefix("tests/").startswith(MACHINE_TESTS) and not elsewhere:
+            item.add_marker("machine")
 
 
 @pytest.fixture(scope="session", autouse=True)

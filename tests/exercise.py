@@ -6,11 +6,16 @@ from functools import cache
 import unibpf
 from tests.support import eventually
 from unibpf.experiments import native
+from unibpf.guests.machine import default_architecture
 from unibpf.guests.settings import Settings
 
 PROBES = "tests/programs/probes.c"
 _REPORT = "tests/programs/report.c"
 _built = cache(native.build)
+
+
+def image():
+    return _built(f"exercise_in_vm_{default_architecture()}")
 
 
 class Exercise:
@@ -46,7 +51,7 @@ class Exercise:
 def running(place):
     """In the built-in guest, or on Linux, where it has vector registers and interrupts."""
     if place == "vm":
-        started = unibpf.boot(_built("exercise_in_vm"), app="exercise")
+        started = unibpf.boot(image(), app="exercise")
     else:
         started = native.serving(_built("exercise_on_linux"), Settings())
     with started as guest:

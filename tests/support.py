@@ -13,7 +13,7 @@ from unibpf import _native
 from unibpf.guests import qemu
 from unibpf.guests.machine import Machine
 from unibpf.guests.settings import Settings
-from unibpf.tools import CLANG, HEADERS
+from unibpf.tools import CLANG, HEADERS, HOST
 
 MACHINE = {}  # what --image and its kin have chosen
 HASH = "programs/hash.c"
@@ -62,7 +62,7 @@ def cli(*words, stdin="", **options):
 
 def compile_object(source, output, *flags):
     """As an eBPF developer would."""
-    folders = [f"-I{HEADERS}", "-idirafter", "/usr/include/x86_64-linux-gnu"]
+    folders = [f"-I{HEADERS}", "-idirafter", f"/usr/include/{HOST}-linux-gnu"]
     command = [CLANG.require(), "-target", "bpf", "-O2", *folders, *flags, "-c", source]
     subprocess.run([*command, "-o", output], check=True)
     return output

@@ -14,8 +14,8 @@ import pexpect
 import pytest
 
 import unibpf
+from tests import exercise
 from tests.support import cli, fetch
-from unibpf.experiments import native
 
 
 def traced(app, *functions, rounds=40, **options):
@@ -42,6 +42,11 @@ def test_latency(vm_app, engine):
     assert max(group.histogram) // 2 <= group.longest_ns < max(group.histogram)
     assert group.longest_ns < group.total_ns < sum(k * n for k, n in group.histogram.items())
     assert "serve:\n" in str(trace)
+
+
+@pytest.mark.parametrize(("by", "key"), [("before", 3), ("after", 5)])
+def test_arguments_beside_a_large_struct(vm_app, by, key):
+    assert [group.key for group in traced(vm_app, "around_large", by=by).groups()] == [key]
 
 
 def test_only_slow_calls_are_kept(vm_app):
@@ -209,7 +214,7 @@ def following(app, *words):
 @pytest.fixture
 def detached():
     """The exercise, which calls its functions without end."""
-    options = ["--image", native.build("exercise_in_vm"), "--app", "exercise"]
+    options = ["--image", exercise.image(), "--app", "exercise"]
     app = json.loads(cli("boot", "--detach", "--json", *options).stdout)
     yield app
     with suppress(ProcessLookupError):

@@ -16,7 +16,7 @@ from elftools.elf.elffile import ELFFile
 import unibpf
 from tests.support import HASH, HELLO, cli, eventually, is_running
 from unibpf import Error, Key
-from unibpf.tools import BUILT
+from unibpf.guests.machine import Machine
 
 OWNER = """
 import os, sys, time, unibpf
@@ -105,8 +105,8 @@ def test_a_vm_that_dies_is_an_error(vm):
 
 
 def test_a_guest_trusts_the_keys_that_it_was_built_with(tmp_path):
-    key, image = Key(), bytearray((BUILT / "guest-x86_64.elf").read_bytes())
-    with (BUILT / "guest-x86_64.elf").open("rb") as file:
+    key, image = Key(), bytearray(Machine().path.read_bytes())
+    with Machine().path.open("rb") as file:
         at = ELFFile(file).get_section_by_name(".unibpf_settings")["sh_offset"]
     setting = f"unibpf.key={key.public.hex()}".encode()
     image[at : at + len(setting)] = setting
@@ -139,5 +139,5 @@ def test_a_qemu_that_exits_is_not_waited_for():
 
 def test_a_missing_qemu(monkeypatch):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(Error, match=r"QEMU is missing: .* apt install qemu-system-x86"):
+    with pytest.raises(Error, match=r"QEMU is missing: .* apt install qemu-system-(x86|arm)"):
         unibpf.boot()

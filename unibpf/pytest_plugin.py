@@ -18,6 +18,7 @@ import unibpf
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("unibpf").addoption
     add("--unibpf-image", metavar="PATH", help="boot this image, not the built-in guest")
+    add("--unibpf-arch", metavar="NAME", help="of the built-in guest: x86_64 or aarch64")
     add("--unibpf-command-line", metavar="TEXT", default="", help="for that image")
     add("--unibpf-initrd", metavar="PATH", help="for that image")
 
@@ -35,7 +36,8 @@ def machine(config: pytest.Config) -> dict[str, Any]:
     """What the options say of a VM, as keywords for `unibpf.boot`."""
     chosen = {name: config.getoption(f"unibpf_{name}") for name in ("image", "initrd")}
     paths = {name: config.invocation_params.dir / path for name, path in chosen.items() if path}
-    return {**paths, "command_line": config.getoption("unibpf_command_line")}
+    arch = config.getoption("unibpf_arch") or None
+    return {**paths, "arch": arch, "command_line": config.getoption("unibpf_command_line")}
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -1,5 +1,6 @@
 """The programs and files that UniBPF needs from the host, and how to get them."""
 
+import platform
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from unibpf import _native
 from unibpf.errors import Error
 
+HOST = platform.machine()
 HEADERS = Path(__file__).parent / "include"
 BUILT = Path(_native.__file__).parent / "built"
 
@@ -42,7 +44,10 @@ CLANG = Tool(
     "clang-19",
     ("clang-19", "clang-22", "clang-21", "clang-20", "clang-18", "clang"),
 )
-QEMU = Tool("QEMU", "boot a guest", "qemu-system-x86", ("qemu-system-x86_64",))
+QEMU = {
+    arch: Tool("QEMU", f"boot a guest for {arch}", package, (f"qemu-system-{arch}",))
+    for arch, package in (("x86_64", "qemu-system-x86"), ("aarch64", "qemu-system-arm"))
+}
 LIBBPF = Tool("libbpf", "compile C", "libbpf-dev", ("/usr/include/bpf/bpf_helper_defs.h",))
 LINUX = Tool("linux/bpf.h", "compile C", "linux-libc-dev", ("/usr/include/linux/bpf.h",))
 LIBPCAP = Tool(
@@ -50,10 +55,10 @@ LIBPCAP = Tool(
     "read and write capture files",
     "libpcap0.8",
     (
-        "/usr/lib/x86_64-linux-gnu/libpcap.so.0.8",
+        f"/usr/lib/{HOST}-linux-gnu/libpcap.so.0.8",
         "/usr/lib64/libpcap.so.1",
         "/usr/lib/libpcap.so.1",
     ),
 )
 GRAPHVIZ = Tool("Graphviz", "draw a pipeline", "graphviz", ("dot",))
-TOOLS = (CLANG, LIBBPF, LINUX, QEMU, LIBPCAP)
+TOOLS = (CLANG, LIBBPF, LINUX, QEMU[HOST], LIBPCAP)

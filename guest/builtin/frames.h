@@ -5,7 +5,7 @@
 
 void frames_init(uintptr_t start, uintptr_t end);
 size_t frames_free(void);
-/* Where memory ends. Devices lie above it. */
+/* Where memory ends. */
 uintptr_t frames_end(void);
 /* Returns a zeroed page, or NULL. */
 void *frames_take(void);

@@ -1,4 +1,5 @@
-/* What the built-in guest needs from an architecture. Its folder also implements port.h. */
+/* What the built-in guest needs from an architecture. Its folder also has entries.h, for page
+ * tables, and the port's clocks and random bits. */
 #pragma once
 
 #include "port.h"
@@ -9,10 +10,14 @@
 void machine_idle(uint64_t ns);
 /* Lets this interrupt line end machine_idle. */
 void machine_wake_on(unsigned line);
-/* Where a byte of committed memory also lies, in the memory that is mapped one to one. */
-void *machine_physical(const void *address);
 void machine_log(const char *text, size_t size);
 _Noreturn void machine_power_off(void);
+
+/* Splits two large pages, to protect the image and to unmap the stack's guard and what lies below
+ * the image. The first `boot_data` bytes of RAM stay readable. */
+void paging_init(size_t boot_data);
+/* Where a byte of committed memory also lies, in the memory that is mapped one to one. */
+void *machine_physical(const void *address);
 
 /* The architecture calls this once memory, traps and the clock work. */
 _Noreturn void guest_main(const char *command_line);

@@ -17,7 +17,7 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/native/runtime/libc DESTINATION ${SDK})
 
 # Installs the files that the runtime takes from the project in `from`, and the headers that follow.
 function(install_borrowed name from)
-  get_target_property(sources runtime_hosted SOURCES)
+  get_target_property(sources runtime_bare_x86_64 SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(IS_PREFIX from ${source} taken)
     if(taken)

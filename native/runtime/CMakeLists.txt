@@ -13,14 +13,21 @@ file(GLOB own CONFIGURE_DEPENDS *.c console/*.c engines/*.c helpers/*.c maps/*.c
 list(FILTER own EXCLUDE REGEX "/inline.c$")
 set(borrowed
     ${UBPF}/ubpf_vm.c ${UBPF}/ubpf_instruction_valid.c ${UBPF}/ubpf_jit.c
-    ${UBPF}/ubpf_jit_support.c ${UBPF}/ubpf_jit_x86_64.c
+    ${UBPF}/ubpf_jit_support.c
     ${MONOCYPHER}/monocypher.c ${MONOCYPHER}/optional/monocypher-ed25519.c)
+set(jit_x86_64 ${UBPF}/ubpf_jit_x86_64.c)
+set(jit_aarch64 ${UBPF}/ubpf_jit_arm64.c)
 set_source_files_properties(${own} PROPERTIES COMPILE_OPTIONS "${WARNINGS}")
-set_source_files_properties(${borrowed} PROPERTIES COMPILE_OPTIONS "-w")
+set_source_files_properties(${borrowed} ${jit_x86_64} ${jit_aarch64} PROPERTIES COMPILE_OPTIONS "-w")
 
-# The same sources, built once for each port with that port's flags.
+# The same sources, built once for each port with that port's flags. They are for the host,
+# unless the name ends in an architecture.
 function(add_runtime name)
-  add_library(${name} STATIC ${own} ${borrowed})
+  string(REGEX MATCH "(x86_64|aarch64)$" arch ${name})
+  if(NOT arch)
+    set(arch ${HOST})
+  endif()
+  add_library(${name} STATIC ${own} ${borrowed} ${jit_${arch}})
   target_compile_options(${name} PRIVATE -ffreestanding -nostdlibinc -ffunction-sections
                          -fdata-sections -fno-strict-aliasing ${ARGN})
   target_compile_definitions(${name} PRIVATE UBPF_EBPF_LOCAL_FUNCTION_STACK_SIZE=512)
@@ -31,6 +38,10 @@ function(add_runtime name)
 endfunction()
 
 add_runtime(runtime_hosted -fPIC)
-add_runtime(runtime_bare ${BARE_FLAGS})
+foreach(arch IN LISTS ARCHITECTURES)
+  add_runtime(runtime_bare_${arch} ${BARE_FLAGS_${arch}})
+endforeach()
+# So clang-tidy sees each file once for each architecture.
+set_target_properties(runtime_bare_${HOST} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 include(${PROJECT_SOURCE_DIR}/cmake/Bitcode.cmake)

@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #define UB_ARCHITECTURE "x86_64"
+#elif defined(__aarch64__)
+#define UB_ARCHITECTURE "aarch64"
 #else
 #error "UniBPF has no engines for this architecture"
 #endif

@@ -2,6 +2,7 @@
  * It also has a program type, helpers and hooks of its own. Its carrier calls these two: */
 #include "exercise.h"
 
+#include "escape.h"
 #include "unibpf.h"
 
 #define TRACED __attribute__((noinline, used))
@@ -99,13 +100,23 @@ TRACED int serve(struct client *c, const char *line, signed char which)
     return -(int)opaque(line[0]);
 }
 
+struct large {
+    long words[9];
+};
+
+/* Each architecture has its own way to pass and return one. */
+TRACED struct large around_large(long before, struct large given, long after)
+{
+    return (struct large){{opaque(before + given.words[8] + after)}};
+}
+
 /* ---- longjmp, and a switch of threads ---- */
 
-static void *escape[5];
+static void *escape[UB_ESCAPE_WORDS];
 
 TRACED static void leap(void)
 {
-    __builtin_longjmp(escape, 1);
+    ub_longjmp(escape);
 }
 
 TRACED long abandoned(long depth)
@@ -117,17 +128,32 @@ TRACED long abandoned(long depth)
 
 __attribute__((noinline)) static void jump_out(long depth)
 {
-    if (!__builtin_setjmp(escape))
+    if (!ub_setjmp(escape))
         check(abandoned(depth) && false);
 }
 
 void switch_stacks(void **save, void *load);
+#ifdef __x86_64__
+enum { SAVED_WORDS = 8, SAVED_RETURN = 6 };
 __asm__(".text\n"
         "switch_stacks:\n"
         "    .irp r, rbx, rbp, r12, r13, r14, r15; push %\\r; .endr\n"
         "    mov %rsp, (%rdi); mov %rsi, %rsp\n"
         "    .irp r, r15, r14, r13, r12, rbp, rbx; pop %\\r; .endr\n"
         "    ret\n");
+#else
+enum { SAVED_WORDS = 12, SAVED_RETURN = 11 };
+__asm__(".text\n"
+        ".macro kept move\n"
+        "    .irp n, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30\n"
+        "    \\move x\\n, [sp, 8 * (\\n - 19)]; .endr\n"
+        ".endm\n"
+        "switch_stacks:\n"
+        "    sub sp, sp, 96; kept str\n"
+        "    mov x2, sp; str x2, [x0]; mov sp, x1\n"
+        "    kept ldr; add sp, sp, 96\n"
+        "    ret\n");
+#endif
 
 static void *stacks[2];
 
@@ -153,6 +179,7 @@ TRACED void nothing(void)
 
 /* Fills each register that a call may change, and sees whether `nothing` has. */
 bool keeps_registers(void);
+#ifdef __x86_64__
 __asm__(".text\n"
         "keeps_registers:\n"
         "    .set n, 1; .irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n"
@@ -170,6 +197,22 @@ __asm__(".text\n"
 #endif
         "    mov $1, %eax; ret\n"
         "1:  xor %eax, %eax; ret\n");
+#else
+#define EACH_REGISTER ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 18\n"
+__asm__(".text\n"
+        "keeps_registers:\n"
+        "    str x30, [sp, -16]!\n" EACH_REGISTER "    mov x\\n, -1 - \\n; .endr\n"
+#ifdef __ARM_NEON
+        "    fmov d1, x1; fmov d16, x1\n"
+#endif
+        "    bl nothing\n"
+        "    ldr x30, [sp], 16\n" EACH_REGISTER "    cmn x\\n, 1 + \\n; b.ne 1f; .endr\n"
+#ifdef __ARM_NEON
+        "    .irp n, 1, 16; fmov x0, d\\n; cmp x0, x1; b.ne 1f; .endr\n"
+#endif
+        "    mov w0, 1; ret\n"
+        "1:  mov w0, 0; ret\n");
+#endif
 
 /* ---- Its own helpers, program type and hooks ---- */
 
@@ -183,6 +226,8 @@ static uint64_t reverse(uint64_t from, uint64_t size, uint64_t to, uint64_t room
 {
 #ifdef __SSE2__
     __asm__ volatile("pxor %%xmm0, %%xmm0; pxor %%xmm9, %%xmm9" : : : "xmm0", "xmm9");
+#elif defined(__ARM_NEON)
+    __asm__ volatile("movi d1, 0; movi d16, 0" : : : "v1", "v16");
 #endif
     for (uint64_t i = 0; i < size && i < room; i++)
         ((char *)to)[i] = ((const char *)from)[size - 1 - i];
@@ -216,8 +261,8 @@ void exercise_start(void)
     check(unibpf_add_helper(&(struct unibpf_helper){"six_arguments", "rwr", toll}));
 
     static _Alignas(16) void *stack[8192];
-    stack[8190] = (void *)other_thread;
-    stacks[1] = &stack[8190 - 6];
+    stack[8192 - SAVED_WORDS + SAVED_RETURN] = (void *)other_thread;
+    stacks[1] = &stack[8192 - SAVED_WORDS];
 }
 
 void exercise_interrupt(void)
@@ -237,6 +282,7 @@ void exercise_round(void)
     check(descend(opaque(20)) == 20);
     check(tail_caller(opaque(4)) == 9 + always_inlined(0));
     check(serve(&client, "GET a", rounds % 16 ? 1 : -1) == -'G');
+    check(around_large(opaque(3), (struct large){.words[8] = 4}, opaque(5)).words[0] == 12);
     jump_out((long)(rounds % 7));
     check(take_turns(0, (long)rounds) == (long)rounds);
     check(keeps_registers());

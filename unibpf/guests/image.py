@@ -22,7 +22,7 @@ from unibpf.toolchain import elf
 
 FLAG = "-fpatchable-function-entry=5"
 _TABLE = "__patchable_function_entries"
-_ENDBR64 = 4  # the bytes that -fcf-protection puts in front of a site
+_LANDING_PAD = 4  # the bytes that -fcf-protection or -mbranch-protection puts in front of a site
 
 
 class Image:
@@ -61,7 +61,7 @@ class Image:
     @cached_property
     def _positions(self) -> dict[int, int]:
         """By a function's address, where its site is in the guest's table."""
-        starts = (site if site in self._names else site - _ENDBR64 for site in self._sites)
+        starts = (site if site in self._names else site - _LANDING_PAD for site in self._sites)
         return {start: position for position, start in enumerate(starts) if start in self._names}
 
     @property

@@ -15,14 +15,17 @@ from unibpf import files
 from unibpf.errors import Error
 from unibpf.guests import share
 from unibpf.guests.devices import Device, Devices, numbered
-from unibpf.tools import BUILT, QEMU
+from unibpf.toolchain import architectures
+from unibpf.tools import BUILT, HOST, QEMU
 
-BUILT_IN = BUILT / "guest-x86_64.elf"
 HTTP = 80
 _APPS = {"httpd": [HTTP]}  # of the built-in guest, with the ports that each serves
 _LEAST_MEMORY, _MOST_MEMORY = 8, 3072
 _LONGEST_COMMAND_LINE = 3000
 _ELF_64 = b"\2"  # Multiboot loads only an image that says it has 32 bits
+# By an ELF header's e_machine. An image for Multiboot says that it is for the 386.
+_ELF_MACHINES = {b"\x03\0": "x86_64", b"\x3e\0": "x86_64", b"\xb7\0": "aarch64"}
+_VIRT = "virt,gic-version=max,acpi=off"
 _MICROVM = "microvm,pic=off,pit=off,rtc=on"
 _MODERN = ["-global", "virtio-mmio.force-legacy=false"]
 # A microvm has 8 slots for devices. It has 24 with ACPI, and then does not name them to the guest.
@@ -30,10 +33,16 @@ _SLOTS, _MORE_SLOTS, _FIRST_SLOT, _SLOT_SIZE = 8, 24, 0xFEB00000, 512
 
 
 @cache
-def accelerator() -> str:
-    """/dev/kvm can open without hardware support, and is then far slower than emulation."""
+def accelerator(arch: str = HOST) -> str:
+    """On x86-64, /dev/kvm can open without hardware support, and is then far slower than
+    emulation."""
     flags = set(Path("/proc/cpuinfo").read_text().split())
-    return "kvm" if flags & {"vmx", "svm"} and os.access("/dev/kvm", os.R_OK | os.W_OK) else "tcg"
+    supported = arch == HOST and (arch == "aarch64" or flags & {"vmx", "svm"})
+    return "kvm" if supported and os.access("/dev/kvm", os.R_OK | os.W_OK) else "tcg"
+
+
+def default_architecture() -> str:
+    return architectures.named(os.environ.get("UNIBPF_ARCH") or HOST).name
 
 
 def _quoted(path: Path) -> str:
@@ -62,6 +71,7 @@ def _free_port() -> int:
 class Keywords(TypedDict, total=False):
     """The fields of `Machine`, as `boot` takes them."""
 
+    arch: str | None
     app: str | None
     memory: int
     command_line: str
@@ -75,6 +85,8 @@ class Keywords(TypedDict, total=False):
 @dataclass(frozen=True)
 class Machine:
     image: files.PathLike | None = None
+    arch: str | None = None
+    """x86_64 or aarch64. By default the image's, or else UNIBPF_ARCH, or else the host's."""
     app: str | None = None
     """An application of the built-in guest."""
     memory: int = 256
@@ -104,7 +116,29 @@ class Machine:
 
     @cached_property
     def path(self) -> Path:
-        return Path(self.image).absolute() if self.image else BUILT_IN
+        if self.image:
+            return Path(self.image).absolute()
+        return BUILT / f"guest-{self.architecture}.elf"
+
+    @cached_property
+    def architecture(self) -> str:
+        asked = None if self.arch is None else architectures.named(str(self.arch)).name
+        if not self.image:
+            return asked or default_architecture()
+        is_built_in = self.is_built_in  # which checks the file
+        with self.path.open("rb") as file:
+            own = _ELF_MACHINES.get(file.read(20)[18:])
+        if not own:
+            raise Error(f"{self.image} is an image for neither x86_64 nor aarch64")
+        if asked not in (None, own):
+            raise Error(f"{self.image} is an image for {own}, not for {asked}")
+        if own != "x86_64" and not is_built_in:
+            raise Error(f"{self.image} is for {own}, where only the built-in guest can boot")
+        return own
+
+    @property
+    def accelerator(self) -> str:
+        return accelerator(self.architecture)
 
     @cached_property
     def is_built_in(self) -> bool:
@@ -160,7 +194,8 @@ class Machine:
         if len(line.encode(errors="replace")) > _LONGEST_COMMAND_LINE or not line.isprintable():
             raise Error(f"a command line is at most {_LONGEST_COMMAND_LINE} printable characters")
         return [
-            *(QEMU.require(), *board, "-m", f"{self.memory}M", "-accel", accelerator()),
+            QEMU[self.architecture].require(),
+            *(*board, "-m", f"{self.memory}M", "-accel", self.accelerator),
             *("-cpu", "max", "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
             *("-serial", "stdio", "-kernel", str(self.path), "-append", line),
             *devices,
@@ -180,6 +215,8 @@ class Machine:
         if self.is_built_in:
             app = f" app={self.app}" if self.app else ""
             line = f"{settings}{app} {self.command_line}".strip()
+            if self.architecture == "aarch64":
+                return ["-machine", _VIRT, *_MODERN], line
             if slots <= _SLOTS:
                 return ["-machine", f"{_MICROVM},acpi=off", *_MODERN], line
             for slot in range(_MORE_SLOTS - 1, _MORE_SLOTS - 1 - slots, -1):  # as QEMU fills them

@@ -162,6 +162,7 @@ class DebugInfo:
 
     def __init__(self, image: Image) -> None:
         self._dwarf = Dwarf(image.elf)
+        self._is_arm = image.elf["e_machine"] == "EM_AARCH64"
         self._known: dict[Unit, _Functions] = {}
 
     def _functions_near(self, address: int) -> _Functions | None:
@@ -183,24 +184,27 @@ class DebugInfo:
             return f"the image does not describe the arguments of {name}; build it with {flags}"
         if function.get("calling_convention") == _NOT_AS_DECLARED:
             return f"the compiler has changed the arguments of {name}"
-        return _place(function)
+        return _place(function, self._is_arm)
 
     def is_also_inlined(self, address: int, name: str) -> bool:
         functions = self._functions_near(address)
         return functions is not None and name in functions.inlined
 
 
-def _place(function: Entry) -> Prototype:
-    """By the System V convention. How a small struct travels depends on its fields, so nothing
-    after one is placed."""
+def _place(function: Entry, is_arm: bool) -> Prototype:
+    """By the System V convention, or by AAPCS64. How a small struct travels depends on its fields,
+    so nothing after one is placed. On arm64 one of 64 bytes can still be four vectors."""
     result, parameters = Type.of(function), {}
-    register = int(result.kind == "struct" and result.size > 16)  # it is returned through memory
+    # The address for a large result goes first, or on arm64 into a register of its own.
+    register = int(result.kind == "struct" and result.size > 16 and not is_arm)
     for number, each in enumerate(function.each("formal_parameter"), 1):
         kind = Type.of(each)
         fits = kind.kind in ("integer", "pointer") and kind.size <= 8 and register < REGISTERS
         parameters[each.name or f"arg{number}"] = Parameter(register if fits else None, kind)
         if fits:
             register += 1
-        elif kind.kind != "float" and kind.size <= 16:
+        elif kind.kind != "float" and kind.size <= (64 if is_arm else 16):
             register = REGISTERS
+        elif kind.kind != "float" and is_arm:  # the address of a copy
+            register += 1
     return Prototype(parameters, result)

@@ -1,5 +1,5 @@
 /* The rest of the C library that lwIP calls. */
-#include <stddef.h>
+#include <string.h>
 
 size_t strlen(const char *text)
 {

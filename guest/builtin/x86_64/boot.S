@@ -4,12 +4,12 @@
     .balign 4
     .long 4, 8, 18 /* XEN_ELFNOTE_PHYS32_ENTRY */
     .asciz "Xen"
-    .quad pvh_start
+    .quad image_start
 
     .text
     .code32
-    .globl pvh_start
-pvh_start:
+    .globl image_start
+image_start:
     /* Map the first 4 GiB one to one in large pages. Only the first, with the image, can execute. */
     xor %ecx, %ecx
 1:  mov %ecx, %eax

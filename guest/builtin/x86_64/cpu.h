@@ -20,6 +20,5 @@ static inline uint8_t in8(uint16_t port)
     return value;
 }
 
-void paging_init(void);
 void traps_init(void);
 void clock_init(void);

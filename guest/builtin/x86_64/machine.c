@@ -54,7 +54,7 @@ void machine_start(const struct start_info *info)
             frames_init((uintptr_t)image_end, region.start + region.size);
     }
 
-    paging_init();
+    paging_init(0);
     traps_init();
     unsigned registers[4] = {0};
     __get_cpuid(1, &registers[0], &registers[1], &registers[2], &registers[3]);

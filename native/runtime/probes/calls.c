@@ -80,7 +80,8 @@ void ub_calls_sweep(void)
     for (size_t i = 0; calls && i < UB_MAX_CALLS; i++) {
         for (struct ub_call **link = &calls->chains[i]; *link;) {
             uintptr_t now = 0;
-            if (unibpf_port_read(&now, (uintptr_t)(*link)->slot, sizeof(now)) && now == DIVERTED)
+            if (unibpf_port_read(&now, (uintptr_t)(*link)->slot, sizeof(now)) &&
+                (now == DIVERTED || !UB_SLOT_LASTS))
                 link = &(*link)->next;
             else
                 release(link);

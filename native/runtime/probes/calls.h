@@ -27,6 +27,7 @@ struct ub_call *ub_call_begin(uintptr_t *slot);
 const struct ub_call *ub_call_end(uintptr_t *slot);
 /* The return address in a slot, or the one that was diverted from it. */
 uintptr_t ub_call_caller(const uintptr_t *slot);
-/* Forgets calls that a longjmp or a thread's end has left behind. Not for use in an interrupt,
- * which may come while a call is between its slot and the trampoline. */
+/* Forgets calls that a longjmp or a thread's end has left behind; unless UB_SLOT_LASTS, only those
+ * whose stack is gone. Not for use in an interrupt, which may come while a call is between its slot
+ * and the trampoline. */
 void ub_calls_sweep(void);

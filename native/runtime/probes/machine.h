@@ -3,12 +3,19 @@
 
 #include "port.h"
 
-enum { UB_SITE_SIZE = 5, UB_REGISTER_ARGUMENTS = 6 };
+enum { UB_REGISTER_ARGUMENTS = 6 };
+/* Where a call leaves its return address in a register, the return slot is a trampoline's own copy,
+ * whose place on the stack the function then uses for other things. */
+#if defined(__x86_64__)
+enum { UB_SITE_SIZE = 5, UB_SCRATCH_REGISTERS = 2, UB_SLOT_LASTS = true };
+#else
+enum { UB_SITE_SIZE = 8, UB_SCRATCH_REGISTERS = 11, UB_SLOT_LASTS = false };
+#endif
 
 /* As a trampoline saves them: all that a function may change, but for the vector registers. */
 struct ub_registers {
     uint64_t arguments[UB_REGISTER_ARGUMENTS];
-    uint64_t scratch[2];
+    uint64_t scratch[UB_SCRATCH_REGISTERS];
     uint64_t result;
     uintptr_t resume; /* where the trampoline goes on; at a return, this is the return slot */
     uintptr_t caller; /* at an entry, this is the return slot */

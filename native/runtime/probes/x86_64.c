@@ -1,6 +1,8 @@
 #include "machine.h"
 #include "memory.h"
 
+#ifdef __x86_64__
+
 #include <cpuid.h>
 
 /* A compiler that knows a callee may keep values in any register across the call, and need not
@@ -90,3 +92,5 @@ void ub_vectors_restore(void)
     else
         __asm__ volatile("fxrstor64 %0" : : "m"(vectors));
 }
+
+#endif

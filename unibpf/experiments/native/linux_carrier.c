@@ -37,6 +37,7 @@ void unibpf_port_patch(void *code, const void *bytes, size_t size)
     if (pwrite(memory, bytes, size, (off_t)code) != (ssize_t)size)
         err(1, "patch");
     close(memory);
+    __builtin___clear_cache(code, (char *)code + size);
 }
 
 void carrier_serve(const char *settings, void (*work)(void))

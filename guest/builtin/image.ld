@@ -1,4 +1,5 @@
-ENTRY(pvh_start)
+/* The build sets image_ram, the address at which RAM starts. */
+ENTRY(image_start)
 
 PHDRS {
     text PT_LOAD FLAGS(5);
@@ -8,7 +9,7 @@ PHDRS {
 }
 
 SECTIONS {
-    . = 1M;
+    . = image_ram + 1M;
     image_text = .;
     .text : { *(.text .text.*) } :text
 
@@ -38,8 +39,8 @@ SECTIONS {
     .stack (NOLOAD) : { . += 4K + 256K; } :data
     image_stack_top = .;
     image_end = .;
-    ASSERT(image_rodata <= 2M, "the code must fit in the first large page")
-    ASSERT(image_end <= 4M, "the image must fit in the first two large pages")
+    ASSERT(image_rodata <= image_ram + 2M, "the code must fit in the first large page")
+    ASSERT(image_end <= image_ram + 4M, "the image must fit in the first two large pages")
 
     /DISCARD/ : { *(.eh_frame .comment .init_array) }
 }

@@ -1,38 +1,38 @@
-/* The port's memory, on four levels of page tables. */
+/* The port's memory, on four levels of page tables. The architecture says what is in an entry. */
 #include "addresses.h"
-#include "cpu.h"
+#include "entries.h"
 #include "frames.h"
+#include "machine.h"
 #include "memory.h"
 
-#define PRESENT ((uint64_t)1)
-#define WRITABLE ((uint64_t)2)
-#define LARGE ((uint64_t)1 << 7)
-#define NO_EXECUTE ((uint64_t)1 << 63)
-#define ADDRESS ((uint64_t)0x000ffffffffff000)
+enum { ENTRIES = 512, LEAF_SHIFT = 12, LARGE_SHIFT = 21, ROOT_SHIFT = 39 };
 
-enum { ENTRIES = 512, LEAF_SHIFT = 12, ROOT_SHIFT = 39 };
+extern char image_ram[], image_text[], image_rodata[], image_data[], image_stack_guard[];
 
-extern uint64_t page_root[ENTRIES], low_directories[];
-extern char image_text[], image_rodata[], image_data[], image_stack_guard[];
+/* The small pages of the first two large ones of RAM, which hold the image. */
+static _Alignas(UNIBPF_PAGE) uint64_t image_entries[2 * ENTRIES];
 
-static void flush(void)
+static uint64_t *image_entry(const char *page)
 {
-    __asm__ volatile("mov %0, %%cr3" : : "r"(page_root) : "memory");
+    return &image_entries[(uintptr_t)page / UNIBPF_PAGE % UB_COUNT(image_entries)];
 }
 
-/* Splits two large pages, to protect the image and to unmap address 0 and the stack's guard. */
-void paging_init(void)
+void paging_init(size_t boot_data)
 {
-    static _Alignas(UNIBPF_PAGE) uint64_t table[2 * ENTRIES];
-    for (size_t i = (uintptr_t)image_text / UNIBPF_PAGE; i < UB_COUNT(table); i++) {
-        uintptr_t page = i * UNIBPF_PAGE;
-        if (page != (uintptr_t)image_stack_guard)
-            table[i] = page | PRESENT | (page >= (uintptr_t)image_rodata ? NO_EXECUTE : 0) |
-                       (page >= (uintptr_t)image_data ? WRITABLE : 0);
+    for (size_t i = 0; i < UB_COUNT(image_entries); i++) {
+        uintptr_t page = (uintptr_t)image_ram + i * UNIBPF_PAGE;
+        if (page >= (uintptr_t)image_data)
+            image_entries[i] = page | PAGE_DATA;
+        else if (page >= (uintptr_t)image_rodata || i < boot_data / UNIBPF_PAGE)
+            image_entries[i] = page | PAGE_CONSTANT;
+        else if (page >= (uintptr_t)image_text)
+            image_entries[i] = page | PAGE_CODE;
     }
-    low_directories[0] = (uintptr_t)table | PRESENT | WRITABLE;
-    low_directories[1] = (uintptr_t)&table[ENTRIES] | PRESENT | WRITABLE;
-    flush();
+    *image_entry(image_stack_guard) = 0;
+    uint64_t *large = &low_directories[(uintptr_t)image_ram >> LARGE_SHIFT];
+    large[0] = (uintptr_t)image_entries | PAGE_TABLE;
+    large[1] = (uintptr_t)&image_entries[ENTRIES] | PAGE_TABLE;
+    entries_flush();
 }
 
 /* Makes the tables on the way if they are missing. Returns NULL if there is no memory for one. */
@@ -41,10 +41,13 @@ static uint64_t *entry_of(uintptr_t page)
     uint64_t *table = page_root;
     for (int shift = ROOT_SHIFT; shift > LEAF_SHIFT; shift -= 9) {
         uint64_t *entry = &table[(page >> shift) % ENTRIES];
-        table = *entry ? (uint64_t *)(*entry & ADDRESS) : frames_take();
-        if (!table)
-            return NULL;
-        *entry |= (uintptr_t)table | PRESENT | WRITABLE;
+        if (!*entry) {
+            void *frame = frames_take();
+            if (!frame)
+                return NULL;
+            __atomic_store_n(entry, (uintptr_t)frame | PAGE_TABLE, __ATOMIC_RELEASE);
+        }
+        table = (uint64_t *)(*entry & ADDRESS);
     }
     return &table[(page >> LEAF_SHIFT) % ENTRIES];
 }
@@ -72,21 +75,23 @@ bool unibpf_port_commit(void *start, size_t size)
         void *frame = entry ? frames_take() : NULL;
         if (!frame)
             return false;
-        *entry = (uintptr_t)frame | PRESENT | WRITABLE | NO_EXECUTE;
+        *entry = (uintptr_t)frame | PAGE_DATA;
     }
+    entries_publish();
     return true;
 }
 
 bool unibpf_port_seal(void *start, size_t size, enum unibpf_seal seal)
 {
-    uint64_t lost = WRITABLE | (seal == UNIBPF_EXECUTABLE ? NO_EXECUTE : 0);
+    uint64_t kind = seal == UNIBPF_EXECUTABLE ? PAGE_CODE : PAGE_CONSTANT;
     for (uintptr_t page = (uintptr_t)start; page < (uintptr_t)start + size; page += UNIBPF_PAGE) {
         uint64_t *entry = entry_of(page);
         if (!entry)
             return false;
-        *entry &= ~lost;
+        if (*entry)
+            *entry = (*entry & ADDRESS) | kind;
     }
-    flush();
+    entries_flush();
     return true;
 }
 
@@ -117,7 +122,7 @@ static void unmap(uint64_t *table, int shift, uintptr_t start, uintptr_t end)
 void unibpf_port_decommit(void *start, size_t size)
 {
     unmap(page_root, ROOT_SHIFT, (uintptr_t)start, (uintptr_t)start + size);
-    flush();
+    entries_flush();
 }
 
 void unibpf_port_release(void *start, size_t size)
@@ -128,23 +133,28 @@ void unibpf_port_release(void *start, size_t size)
 
 bool unibpf_port_read(void *to, uintptr_t from, size_t size)
 {
-    uint64_t entry = from >> (ROOT_SHIFT + 8) ? 0 : (uintptr_t)page_root | PRESENT;
-    for (int shift = ROOT_SHIFT; entry && !(entry & LARGE) && shift >= LEAF_SHIFT; shift -= 9)
+    uint64_t entry = from >> (ROOT_SHIFT + 8) ? 0 : (uintptr_t)page_root | PAGE_TABLE;
+    for (int shift = ROOT_SHIFT; entry && !entry_is_large(entry) && shift >= LEAF_SHIFT; shift -= 9)
         entry = ((const uint64_t *)(entry & ADDRESS))[(from >> shift) % ENTRIES];
-    /* Large pages map all of the first 4 GiB, devices too. */
-    if (!entry || ((entry & LARGE) && from >= frames_end()))
+    /* Large pages also map devices, and addresses past the end of RAM. */
+    if (!entry || (entry_is_large(entry) && (from < (uintptr_t)image_ram || from >= frames_end())))
         return false;
     memcpy(to, (const void *)from, size);
     return true;
 }
 
-/* Interrupts are off, except in machine_idle. */
+/* Writes through a window of two pages below the image, which cannot be executed. Nothing runs in
+ * between, since interrupts only end machine_idle. */
 void unibpf_port_patch(void *code, const void *bytes, size_t size)
 {
-    enum { WRITE_PROTECT = 1 << 16 };
-    uint64_t control = 0;
-    __asm__ volatile("mov %%cr0, %0" : "=r"(control));
-    __asm__ volatile("mov %0, %%cr0" : : "r"(control & ~(uint64_t)WRITE_PROTECT) : "memory");
-    memcpy(code, bytes, size);
-    __asm__ volatile("mov %0, %%cr0" : : "r"(control) : "memory");
+    char *window = (char *)((uintptr_t)image_text - (uintptr_t)2 * UNIBPF_PAGE);
+    uint64_t *entries = image_entry(window);
+    entries[0] = ((uintptr_t)code & ADDRESS) | PAGE_DATA;
+    entries[1] = entries[0] + UNIBPF_PAGE;
+    entries_publish();
+    memcpy(window + (uintptr_t)code % UNIBPF_PAGE, bytes, size);
+    __asm__ volatile("" : : : "memory");
+    entries[0] = entries[1] = 0;
+    entries_flush();
+    __builtin___clear_cache(code, (char *)code + size);
 }
