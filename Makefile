@@ -24,6 +24,7 @@ demo: setup
 
 test: dev
 	$(BIN)/pytest
+	$(BIN)/pytest -m machine --arch $(filter-out $(shell uname -m),x86_64 aarch64)
 
 lint: dev
 	$(BIN)/ruff check

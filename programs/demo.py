@@ -20,7 +20,7 @@ with unibpf.boot(app="httpd") as guest:
     print(f"   {unibpf.verify(PROGRAMS / 'hash.c', spec=guest.spec)}")
 
     print("3. Compiling it to machine code, signing it and loading it")
-    ext = guest.load(PROGRAMS / "hash.c")
+    ext = guest.load(PROGRAMS / "hash.c", architectures=["x86_64", "aarch64"])
     print(f"   {ext.bundle!r}")
 
     print("4. Running it in its box")

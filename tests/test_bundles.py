@@ -6,6 +6,8 @@ import pytest
 import unibpf
 from tests.support import HASH, HELLO, WORDS, sections_of, signed
 from unibpf import Bundle, Claims, Error, Key, Spec
+from unibpf.guests.machine import default_architecture
+from unibpf.tools import HOST
 
 
 def test_a_saved_bundle_runs_on_every_guest_and_engine(guest, engine, tmp_path):
@@ -19,7 +21,8 @@ def test_it_carries_its_claims():
     verifier = bundle.claims.verifier
     assert verifier.startswith("PREVAIL")
     assert bundle.claims == Claims(1, verifier, True, True, False, None, end)
-    assert (bundle.key, bundle.type, bundle.architectures) == (key.public, "executable", ["x86_64"])
+    assert (bundle.key, bundle.type) == (key.public, "executable")
+    assert set(bundle.architectures) == {HOST, default_architecture()}
     assert bundle.helpers == {
         1: "bpf_map_lookup_elem",
         2: "bpf_map_update_elem",
@@ -46,7 +49,7 @@ def test_the_layout_of_version_1(asm):
     with unibpf.local(key=key) as guest:
         bundle = Bundle(head + key.sign(head))
         assert guest.load(bundle, engine="jit").run().value == 42
-        with pytest.raises(Error, match="no native code for x86_64"):
+        with pytest.raises(Error, match=f"no native code for {HOST}"):
             guest.load(bundle)
 
 

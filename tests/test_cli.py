@@ -59,7 +59,7 @@ def test_doctor():
     done = cli("doctor", env=os.environ | {"PATH": ""})
     assert done.returncode == 2
     assert "apt install clang-19" in done.stdout
-    assert "apt install qemu-system-x86" in done.stdout
+    assert "apt install qemu-system-" in done.stdout
 
 
 def test_heavy_libraries_load_only_when_used():

@@ -126,7 +126,7 @@ def test_the_engines_agree(guests, asm, seed):
 @pytest.mark.parametrize("name", ["count_protocols", "track_flows", "balance"])
 def test_native_code_has_lookups_inlined_and_pays_only_for_loops(here, name):
     listing = here.load("programs/benchmarks/stateful.c", name).machine_listing()
-    assert set(re.findall("call (.*)", listing)) <= {"<bpf_map_update_elem>"}
+    assert set(re.findall(r"\b(?:call|bl) (.*)", listing)) <= {"<bpf_map_update_elem>"}
 
 
 @pytest.mark.unibpf(allow_unverified=True, budget=1000)

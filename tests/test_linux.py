@@ -1,6 +1,7 @@
 """Linux as the oracle: the same object, the same packets, the same results. Nothing is attached."""
 
 import os
+import platform
 import random
 import re
 import struct
@@ -15,7 +16,7 @@ from unibpf.experiments.packets import packets
 
 pytestmark = pytest.mark.skipif(not linux.available(), reason="Linux's BPF is not allowed here")
 
-XDP_FILTERS = sorted(Path("/usr/lib/x86_64-linux-gnu/bpf").glob("xdpfilt_*.o"))
+XDP_FILTERS = sorted(Path(f"/usr/lib/{platform.machine()}-linux-gnu/bpf").glob("xdpfilt_*.o"))
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from unibpf.guests import unikraft
-from unibpf.tools import BUILT, CLANG
+from unibpf.tools import BUILT, CLANG, HOST
 
 # Stands in for the two macros that Makefile.uk calls, and links all but the port as it says.
 HARNESS = """
@@ -58,6 +58,8 @@ def sdk():
 @pytest.fixture(scope="module", params=["gcc", "clang"])
 def runtime(request, sdk, tmp_path_factory):
     """Built from a copy of the SDK, with no header but the compiler's own."""
+    if HOST != "x86_64":
+        pytest.skip("the Unikraft library is for x86-64")
     compiler = CLANG.require() if request.param == "clang" else shutil.which("gcc")
     if not compiler:
         pytest.skip("gcc is not installed")

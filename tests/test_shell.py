@@ -6,6 +6,7 @@ from pathlib import Path
 import pexpect
 
 from tests.support import HASH, HELLO, WORDS, cli
+from unibpf.guests.machine import default_architecture
 
 
 def shell(*lines, options=("--local",)):
@@ -121,10 +122,11 @@ def test_the_thesis_commands_for_tracing(tmp_path):
         f"bpf_attach nothing {probe}",
         options=("--app", "httpd"),
     )
+    armed = {"x86_64": 0xE8, "aarch64": 0xF1}[default_architecture()]  # a site's first byte
     *lines, symbols, refusal = done.stdout.splitlines()
     assert lines == [
         *("Program was attached.", "sys_check_timeouts:", f"  - {probe}"),
-        *(f"value: {2**64 - 1}", "value: 1", f"value: {0xE8}"),
+        *(f"value: {2**64 - 1}", "value: 1", f"value: {armed}"),
         *("notify: sys_check_timeouts", "printk: once", "fs_open", "allow_file: executable"),
     ]
     assert re.fullmatch(r"Load \d{3,} symbols", symbols)

@@ -9,22 +9,25 @@ from typing import Unpack
 from unibpf.errors import Error
 from unibpf.files import PathLike
 from unibpf.guests.local import local
+from unibpf.guests.machine import default_architecture
 from unibpf.toolchain import build
 from unibpf.toolchain.bundle import Bundle
 from unibpf.toolchain.keys import KeyLike, signing_key
 from unibpf.toolchain.spec import Spec
 from unibpf.toolchain.verifier import Verdict
+from unibpf.tools import HOST
 
 
 @cache
-def _own_spec() -> Spec:
+def _own_spec(arch: str) -> Spec:
+    """The runtime offers the same on each architecture."""
     with local(keys=[]) as guest:
-        return guest.spec
+        return Spec(str(guest.spec).replace(HOST, arch))
 
 
 def resolve_spec(spec: Spec | PathLike | None) -> Spec:
     if spec is None:
-        return _own_spec()
+        return _own_spec(default_architecture())
     return spec if isinstance(spec, Spec) else Spec.load(spec)
 
 
@@ -63,10 +66,15 @@ def sign(
     start, end = _moment(not_before), _moment(not_after)
     if end and end.timestamp() < (start or datetime.now(UTC)).timestamp():
         raise Error("the bundle would expire before it can be loaded")
+    spec = resolve_spec(spec)
+    if spec is resolve_spec(None) and not options.get(
+        "architectures"
+    ):  # for both `local` and `boot`
+        options["architectures"] = [HOST, spec.architecture]
     return build.build(
         build.Input.read(path),
         name,
-        resolve_spec(spec),
+        spec,
         build.Options.of(options),
         signing_key(key),
         verify=verify,

@@ -117,15 +117,36 @@ size_t unibpf_port_net_take(uint32_t device, enum unibpf_direction direction,
 
 static struct sigaction displaced;
 
-void on_fault(int number, siginfo_t *info, void *context)
+#if defined(__x86_64__)
+#define PROGRAM_COUNTER(machine) ((machine)->gregs[REG_RIP])
+
+static bool was_a_write(const mcontext_t *machine)
 {
     enum { WRITE_ACCESS = 2 };
-    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    return machine->gregs[REG_ERR] & WRITE_ACCESS;
+}
+#else
+#define PROGRAM_COUNTER(machine) ((machine)->pc)
+
+/* The fault's syndrome is one of the records that follow the registers. */
+static bool was_a_write(const mcontext_t *machine)
+{
+    enum { WRITE_ACCESS = 1 << 6 };
+    const struct esr_context *record = (const void *)machine->__reserved;
+    while (record->head.magic && record->head.magic != ESR_MAGIC)
+        record = (const void *)((const char *)record + record->head.size);
+    return record->head.magic && record->esr & WRITE_ACCESS;
+}
+#endif
+
+void on_fault(int number, siginfo_t *info, void *context)
+{
+    mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
     bool from_cpu = info->si_code > 0;
     uintptr_t address = (uintptr_t)info->si_addr;
-    uintptr_t resume = from_cpu ? unibpf_page_fault(address, registers[REG_ERR] & WRITE_ACCESS) : 0;
+    uintptr_t resume = from_cpu ? unibpf_page_fault(address, was_a_write(machine)) : 0;
     if (resume) {
-        registers[REG_RIP] = (greg_t)resume;
+        PROGRAM_COUNTER(machine) = (intptr_t)resume;
         return;
     }
     /* Not ours: let it happen again under the earlier handler. That one may hand it back. */

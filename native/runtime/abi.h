@@ -39,7 +39,7 @@ enum {
 
     /* Native code reaches the runtime only by calling a gate. Gate N starts
      * (N + 1) * UB_GATE_SIZE bytes before the code. */
-    UB_GATE_SIZE = 48,
+    UB_GATE_SIZE = 64,
     UB_GATE_OUT_OF_BUDGET = 0,
     UB_GATE_TOO_DEEP = 1,
     UB_GATE_FIRST_HELPER = 2,

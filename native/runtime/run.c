@@ -45,7 +45,7 @@ static _Noreturn void abandon(struct ub_run *run, enum ub_fault_kind fault)
     run->fault = fault;
     run->next = NULL;
     run->tail_calls = 0;
-    __builtin_longjmp(run->escape, 1);
+    ub_longjmp(run->escape);
 }
 
 void ub_run_out_of_budget(void *run)
@@ -58,7 +58,7 @@ void ub_run_too_deep(void *run)
     abandon(run, UB_FAULT_DEPTH);
 }
 
-__attribute__((force_align_arg_pointer)) void ub_run_resume(void)
+UB_ALIGNS_ITS_STACK void ub_run_resume(void)
 {
     struct ub_run *run = *unibpf_port_thread_slot();
     abandon(run, run->fault);
@@ -115,11 +115,11 @@ struct ub_outcome ub_run_follow_tail_calls(struct ub_run *run, struct ub_outcome
     return outcome;
 }
 
-/* On its own, because __builtin_setjmp keeps a function's variables out of registers. */
+/* On its own, because ub_setjmp keeps a function's variables out of registers. */
 __attribute__((noinline)) static bool attempt(struct ub_run *run, void (*work)(void *),
                                               void *argument)
 {
-    if (__builtin_setjmp(run->escape))
+    if (ub_setjmp(run->escape))
         return false;
     work(argument);
     return true;
@@ -164,7 +164,7 @@ uint64_t ub_run_execute(struct ub_run *run)
 bool ub_run_once(struct ub_run *run, uint64_t *value)
 {
     void **current = unibpf_port_thread_slot();
-    if (__builtin_setjmp(run->escape)) {
+    if (ub_setjmp(run->escape)) {
         *current = NULL;
         ub_run_record_fault(run);
         return false;

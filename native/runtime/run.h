@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi.h"
+#include "escape.h"
 #include "text.h"
 
 /* A packet: box offsets, with floor <= meta <= data <= end <= ceiling. The context only holds a
@@ -39,7 +40,7 @@ struct ub_run {
     bool in_use; /* by a series of runs that has yielded to the application */
     enum ub_fault_kind fault;
     int64_t fault_offset;
-    void *escape[5];
+    void *escape[UB_ESCAPE_WORDS];
     struct {
         bool used;
         bool entered; /* the program itself runs, and not a helper */

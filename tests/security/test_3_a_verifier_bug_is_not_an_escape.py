@@ -125,7 +125,8 @@ def test_helpers_and_maps_withstand_hostile_arguments_and_corruption(guest, load
 
 def test_no_page_of_a_vm_is_writable_and_executable(tmp_path):
     path = tmp_path / "monitor"
-    with boot(qemu_args=["-monitor", f"unix:{path},server=on,wait=off"]) as guest:
+    options = ["-monitor", f"unix:{path},server=on,wait=off"]
+    with boot(arch="x86_64", qemu_args=options) as guest:  # test_architectures.py has arm64
         for engine in ENGINES:
             guest.load(HASH, engine=engine).run()
         with socket.socket(socket.AF_UNIX) as connection:

@@ -36,6 +36,7 @@ def _vm(command: ArgumentParser) -> None:
     _key(command)
     add = command.add_argument_group("a new guest").add_argument
     add("--image", metavar="FILE", help="boot this; with -u, the image that is running")
+    add("--arch", help="x86_64 or aarch64 (default: the image's, or the host's)")
     add("--app", metavar="NAME", help="run an application of the built-in guest: httpd")
     add("--command-line", metavar="TEXT", help="for the image")
     add("--initrd", metavar="FILE", help="for the image")

@@ -18,7 +18,7 @@ from unibpf.plain import plain
 from unibpf.toolchain import keys
 from unibpf.toolchain.spec import Spec
 
-_FOR_A_VM = ("app", "memory", "command_line", "initrd", "forward", "share", "device")
+_FOR_A_VM = ("arch", "app", "memory", "command_line", "initrd", "forward", "share", "device")
 _FOR_A_NEW_GUEST = (*_FOR_A_VM, "trust", "budget", "allow_unverified", "lab")
 
 

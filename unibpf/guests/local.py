@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Unpack
 
@@ -15,6 +16,7 @@ from unibpf.keywords import known_keywords
 if TYPE_CHECKING:
     from unibpf.net.graph import Configuration
 
+_PAGE = 4096  # some arm64 kernels have larger ones
 # The runtime answers within the call that asks, so there is never anything to wait for.
 _TIMEOUT = 3600
 
@@ -57,6 +59,8 @@ def local(
     `pipeline` is a Click configuration, and `parameters` are the values of its `$names`.
     """
     chosen = Settings(**known_keywords(settings, Settings))
+    if mmap.PAGESIZE != _PAGE and chosen.keys != []:  # with no key, it only gives its spec
+        raise Error(f"a guest in this process needs pages of {_PAGE} bytes, not {mmap.PAGESIZE}")
     guest = Guest(Console(_Channel(chosen.command_line()), _TIMEOUT), "in this process", chosen.key)
     if pipeline is not None:
         guest.load_pipeline(pipeline, parameters)

@@ -149,7 +149,7 @@ def boot(
             pipeline, parameters = read, None
     chosen, settings = machine.Machine(image, **hardware), Settings(**given)
     vm = qemu.Vm(chosen, settings)
-    place = "in QEMU" + _HOW[machine.accelerator()]
+    place = "in QEMU" + _HOW[chosen.accelerator]
     guest = _Booted(_greet(vm, timeout, own=True), place, settings.key, chosen.path)
     guest._devices = chosen.connected
     guest.socket, guest.pid, guest.ports = vm.socket, vm.pid, chosen.ports

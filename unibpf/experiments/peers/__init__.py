@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from unibpf.experiments import PROGRAMS
+from unibpf.guests.machine import default_architecture
 from unibpf.tools import CLANG
 
 HERE = Path(__file__).parent
@@ -22,7 +23,7 @@ def stock_ubpf() -> ctypes.CDLL:
     """uBPF with its default settings, and the runtime's own map code behind its helpers."""
     ubpf, runtime = _crates() / "libubpf-sys/ubpf/vm", ROOT / "native/runtime"
     (OUT / "ubpf_config.h").touch()
-    parts = ("vm", "safe", "instruction_valid", "jit", "jit_support", "jit_x86_64")
+    parts = ("vm", "safe", "instruction_valid", "jit", "jit_support", "jit_x86_64", "jit_arm64")
     sources = [
         HERE / "stock_ubpf.c",
         *(ubpf / f"ubpf_{part}.c" for part in parts),
@@ -48,7 +49,10 @@ def stock_prevail() -> ctypes.CDLL:
 
 def empty_guest() -> Path:
     _crates()
-    flags = ["-nostdlib", "-static", "-fuse-ld=lld", "-Wl,--image-base=0x100000"]
+    arch = default_architecture()
+    base = {"x86_64": 0x100000, "aarch64": 0x40100000}[arch]
+    flags = [f"--target={arch}-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld"]
+    flags.append(f"-Wl,--image-base={base:#x}")
     subprocess.run(
         [CLANG.require(), *flags, HERE / "empty_guest.S", "-o", OUT / "empty"], check=True
     )
