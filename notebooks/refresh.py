@@ -9,7 +9,7 @@ import nbformat
 from nbclient import NotebookClient
 from traitlets.config import Config
 
-NOTEBOOKS = sorted(Path(__file__).parent.glob("*.ipynb"))
+NOTEBOOKS = sorted(Path(__file__).parent.glob("[0-9]-*.ipynb"))
 LARGEST = 50_000  # bytes
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 _PATH = re.compile(r"(?<![\w/+])/(?:home|root|tmp|usr|var|opt|Users)/[\w./-]*")

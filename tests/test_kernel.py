@@ -137,7 +137,7 @@ def test_errors_point_to_the_cells_own_lines(kernel):
     assert "-->   7  { return *ctx->data; }" in error
 
     error = kernel.error('%%bpf --asm\n.section executable,"ax"\n.globl f\nf:\nr0 = r5\nexit')
-    assert f"Cell In[{kernel.count}], line 5: r0 = r5" in error
+    assert f"Cell In[{kernel.count}], line 6: exit" in error
 
 
 def test_a_denial_from_python_shows_the_users_frames_and_the_source(kernel):
@@ -146,6 +146,9 @@ def test_a_denial_from_python_shows_the_users_frames_and_the_source(kernel):
     error = kernel.error("def load():\n    guest.load(unsafe)\nload()")
     assert re.search(rf"-> 2 +guest.load\(unsafe\).*In\[{cell}\], line 4.*--> +4", error, re.DOTALL)
     assert "build.py" not in error
+    assert "build.py" in kernel.value(
+        "import sys, traceback; str(traceback.extract_tb(sys.last_traceback))"
+    )
     assert "\x1b" not in error
 
 
@@ -193,7 +196,9 @@ def test_a_guest_that_a_variable_keeps_is_left_until_it_is_let_go(kernel):
     kernel.run("import types; kept = types.SimpleNamespace(guests=[])")
     for _ in range(2):
         kernel.run("kept.guests.append(unibpf.local())\nkept.guests[-1]", "adds one")
-    kernel.run("consoles = [each._console for each in kept.guests]")
+    kernel.run("consoles = [each._console for each in kept.guests]; shell = get_ipython()")
+    assert kernel.value("[each.closed for each in consoles]") == [False, False]
+    kernel.run("kept = (lambda load: lambda path: load(path))(kept.guests[0].load)")
     assert kernel.value("[each.closed for each in consoles]") == [False, False]
     kernel.run("del kept")
     assert kernel.value("[each.closed for each in consoles]") == [True, False]

@@ -13,23 +13,10 @@ import pytest
 import unibpf
 from tests.support import HASH, WORDS, fetch, sections_of, signed
 from unibpf.notebook import Rows
-from unibpf.toolchain.keys import signing_key
 
 EVIL = "<script>$x$</script><img/src=x/onerror=y>&lt;"
-TAGS = {
-    "div",
-    "span",
-    "b",
-    "pre",
-    "details",
-    "summary",
-    "table",
-    "thead",
-    "tbody",
-    "tr",
-    "th",
-    "td",
-}
+TAGS = {"div", "span", "b", "pre", "details", "summary"}
+TAGS |= {"table", "thead", "tbody", "tr", "th", "td"}
 
 
 class Page(HTMLParser):
@@ -154,9 +141,8 @@ def test_a_denial_quotes_no_file_but_source(tmp_path):
 
 def test_maps(here, c):
     ext = here.load(
-        c(
-            USE
-            + """
+        c("""
+        #define USE(map) asm volatile("" : : "r"(&map)) /* or it is not linked */
         struct flow { __u16 port; char name[4]; };
         struct nested { __u8 a; struct flow inner; __s16 pair[2]; };
         MAP(flows, HASH, 8, struct flow, struct nested);
@@ -169,8 +155,7 @@ def test_maps(here, c):
         MAIN {
             USE(flows); USE(counts); USE(spread); USE(signs); USE(waiting); USE(ring);
             return 0;
-        }"""
-        )
+        }""")
     )
     ext.maps["flows"][80, "web"] = (1, (2, "in"), (-3, 4))
     assert Page(ext.maps["flows"]).rows == [
@@ -198,14 +183,12 @@ def test_maps(here, c):
 
 def test_what_is_huge_is_neither_read_nor_shown_whole(here, c, monkeypatch):
     ext = here.load(
-        c(
-            USE
-            + """
+        c("""
+        #define USE(map) asm volatile("" : : "r"(&map)) /* or it is not linked */
         MAP(huge, ARRAY, 4000000, __u32, __u64);
         MAP(wide, ARRAY, 1000, __u32, __u16[10000]);
         char blob[8 << 20];
-        MAIN { USE(huge); USE(wide); return blob[1]; }"""
-        )
+        MAIN { USE(huge); USE(wide); return blob[1]; }""")
     )
     ext.maps["huge"].update({n: n + 1 for n in range(20_000)})
     ext.maps["wide"][0] = [1] * 10000
@@ -255,7 +238,7 @@ def test_a_bundles_names_stay_text(c):
         MAP(table, HASH, 1, __u32, struct named);
         struct named variable;
         MAIN { return bpf_map_update_elem(&table, &(__u32){0}, &variable, 0); }""")
-    key = signing_key(None)
+    key = unibpf.Key()
     sections = sections_of(unibpf.sign(source, key=key))
     for name in (b"named", b"field", b"table", b"entry"):
         sections = sections.replace(b'"%s"' % name, b'"<i>%s"' % name[:2])

@@ -22,6 +22,7 @@ _TIME_LIMIT = 10
 _LOOK = (
     *("-Gbgcolor=transparent", "-Nfontsize=11", "-Ncolor=#3c8cdc", "-Nfillcolor=#dcebfa"),
     *("-Ecolor=#808080", "-Efontcolor=#808080", "-Efontsize=11", "-Efontname=sans-serif"),
+    "-Elabeldistance=1.8",
 )
 
 

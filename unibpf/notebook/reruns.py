@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import gc
 import threading
+from collections.abc import Iterable
 from functools import cache
-from types import FrameType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
@@ -17,8 +18,6 @@ from IPython.core.getipython import get_ipython
 if TYPE_CHECKING:
     from unibpf.guests.console import Console
     from unibpf.guests.guest import Guest
-
-_DEPTH = 4  # of the containers and objects in which a variable can keep a guest
 
 
 class _Started(NamedTuple):
@@ -41,26 +40,30 @@ class _Watcher:
             self._by_cell[cell], self.new = self.new, []
         running = [(each, c) for each in self._superseded if (c := each.console()) and not c.closed]
         self._superseded = [each for each, _ in running]
-        held = self._held() if running else set()
+        held = self._held({id(guest) for each, _ in running if (guest := each.guest())})
         for each, console in running:
-            if each.guest() is None or id(each.guest()) not in held:
+            if id(each.guest()) not in held:
                 console.close()
 
-    def _held(self) -> set[int]:
-        """What the user's variables lead to. Code is left out, as it leads to everything."""
-        hidden = self._shell.user_ns_hidden
-        level = [v for name, v in self._shell.user_ns.items() if hidden.get(name) is not v]
-        seen: set[int] = set()
-        for _ in range(_DEPTH):
+    def _held(self, wanted: set[int]) -> set[int]:
+        """Those that the user's variables lead to, but not by way of IPython's history."""
+        variables, hidden = self._shell.user_ns, self._shell.user_ns_hidden
+        level = [value for name, value in variables.items() if hidden.get(name) is not value]
+        seen = {id(self._shell), id(variables), id(variables.get("Out"))}
+        while level and not wanted <= seen:
             fresh = {
-                id(each): each
-                for each in filter(gc.is_tracked, level)
-                if not (id(each) in seen or callable(each))
-                and not isinstance(each, ModuleType | FrameType)
+                id(each): each for each in filter(gc.is_tracked, level) if id(each) not in seen
             }
             seen.update(fresh)
-            level = gc.get_referents(*fresh.values())
-        return seen
+            level = [part for each in fresh.values() for part in _parts(each)]
+        return wanted & seen
+
+
+def _parts(whole: object) -> Iterable[object]:
+    """Code leads to everything, so of a function only what it has captured is followed."""
+    if type(whole) is FunctionType:
+        return whole.__closure__, whole.__defaults__
+    return () if issubclass(type(whole), type | ModuleType | FrameType) else gc.get_referents(whole)
 
 
 _watcher_of = cache(_Watcher)

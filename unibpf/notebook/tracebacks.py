@@ -12,7 +12,8 @@ from unibpf.errors import Denied, Error
 from unibpf.notebook import cells
 from unibpf.notebook.excerpt import excerpt
 
-_RED, _RESET = "\x1b[1;31m", "\x1b[0m"
+# Not red: that is the colour of an error's background.
+_BOLD, _INVERSE, _RESET = "\x1b[1m", "\x1b[7m", "\x1b[0m"
 
 
 def render(error: Error) -> list[str]:
@@ -26,8 +27,8 @@ def render(error: Error) -> list[str]:
         shell: Any = get_ipython()
         parts = shell.InteractiveTB.structured_traceback(type(error), error, own, tb_offset=0)
     else:
-        parts = [f"{_RED}{type(error).__name__}{_RESET}: {error}"]
+        parts = [f"{_BOLD}{type(error).__name__}{_RESET}: {error}"]
     if isinstance(error, Denied) and (lines := excerpt(error)):
-        marked = (f"{_RED}{text}{_RESET}" if is_it else text for text, is_it in lines)
+        marked = (f"{_INVERSE}{text}{_RESET}" if is_it else text for text, is_it in lines)
         parts.append("\n".join(["", *marked]))
     return list(map(cells.named, parts))
