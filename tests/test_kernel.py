@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import tempfile
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -101,6 +102,12 @@ def test_a_cell_run_again_takes_the_place_of_its_extension(kernel):
     kernel.run("answer = guest.load(answer.bundle)")  # the user's own, which is left alone
     kernel.run(returning(5))
     assert kernel.value("[each.run().value for each in guest.extensions]") == [4, 4, 5]
+
+
+def test_the_example_in_the_docs(kernel):
+    example = re.search(r"^    %%bpf.*?^    }", Path("docs/notebooks.md").read_text(), re.M | re.S)
+    kernel.run(textwrap.dedent(example[0]))
+    assert kernel.value("answer.run().value, answer.engine") == (42, "jit")
 
 
 def test_a_hook_passes_from_one_run_to_the_next(kernel):
