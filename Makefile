@@ -15,12 +15,18 @@ CRATE := --manifest-path native/verifier/Cargo.toml
 install = $(BIN)/pip install --quiet --no-build-isolation --editable $(1) && \
 	sed -i '1i "PYTEST_DONT_REWRITE"' .venv/lib/*/site-packages/_editable_*unibpf.py
 
-.PHONY: setup demo test lint format bench wheel clean tools dev-tools dev
+.PHONY: setup demo notebook refresh-notebooks test lint format bench wheel clean tools dev-tools dev
 
 setup: .venv/built
 
 demo: setup
 	@$(BIN)/python programs/demo.py
+
+notebook: .venv/notebook
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab $(JUPYTER_FLAGS) notebooks/1-first-steps.ipynb
+
+refresh-notebooks: dev
+	$(BIN)/python notebooks/refresh.py
 
 test: dev
 	$(BIN)/pytest
@@ -70,6 +76,11 @@ dev: dev-tools .venv/dev
 	@echo "==> Building UniBPF and installing its Python packages; the first time takes minutes"
 	@$(BIN)/pip install --quiet scikit-build-core pybind11
 	@$(call install,.)
+	@touch $@
+
+.venv/notebook: pyproject.toml .venv/built
+	@echo "==> Installing JupyterLab"
+	@$(call install,'.[notebook]')
 	@touch $@
 
 .venv/dev: pyproject.toml | .venv/built

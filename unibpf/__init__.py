@@ -87,3 +87,6 @@ else:
 
     def __dir__():
         return [*__all__, "__version__"]
+
+    def load_ipython_extension(shell):
+        import_module("unibpf.notebook.magic").register(shell)

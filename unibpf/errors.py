@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from unibpf.notebook import displayed
 from unibpf.plain import plain
 
 TYPE_CHECKING = False  # importing typing would double the start-up of `unibpf --help`
@@ -9,6 +10,7 @@ if TYPE_CHECKING:
     from unibpf.toolchain.verifier import Verdict
 
 
+@displayed
 class Error(Exception):
     """Something could not be done. The message names the cause, and is safe to print."""
 

@@ -9,6 +9,7 @@ from unibpf.guests.connection import Connection
 from unibpf.guests.console import Console, malformed, numbers, unhex
 from unibpf.guests.extension import Extension
 from unibpf.guests.version import Version
+from unibpf.notebook import displayed
 from unibpf.plain import plain
 
 
@@ -23,6 +24,7 @@ class Counters(NamedTuple):
     """Those of its class, such as a Queue's `length`."""
 
 
+@displayed
 class Element:
     def __init__(self, console: Console, index: int, notes: Mapping[str, Any]) -> None:
         self._console, self._notes = console, notes

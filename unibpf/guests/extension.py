@@ -18,11 +18,13 @@ from unibpf.guests.maps import Maps
 from unibpf.guests.replace import Migrate, replace
 from unibpf.guests.targets import MOMENTS
 from unibpf.guests.version import Version
+from unibpf.notebook import Rows, displayed
 from unibpf.plain import plain
 from unibpf.toolchain import build, listing
 from unibpf.toolchain.bundle import Bundle
 
 
+@displayed
 @dataclass(frozen=True)
 class Result:
     value: int
@@ -73,6 +75,7 @@ def _check_series(repeat: int, port: int) -> None:
         raise Error(f"port must be an integer from 0 to {2**32 - 1}, not {port!r}")
 
 
+@displayed
 class Extension:
     """Made by `Guest.load`. It stays loaded until `unload`, or the end of a `with` block."""
 
@@ -238,7 +241,7 @@ class Extension:
 
         With a `limit`, it stops once it has at least that many.
         """
-        return read_events(self._console, f"ext-records {self.id}", limit)
+        return Rows(read_events(self._console, f"ext-records {self.id}", limit))
 
     def unload(self, *, discard: bool = False) -> None:
         """What waits in its ring buffers goes to `guest.events`, unless that is to `discard`."""

@@ -9,10 +9,13 @@ from unibpf import _native
 from unibpf.errors import Error, MissingKey
 from unibpf.guests.console import unhex
 from unibpf.guests.version import Current, Version
+from unibpf.notebook import displayed
 from unibpf.plain import plain
+from unibpf.toolchain.ctype import CType
 from unibpf.toolchain.program import Variable
 
 
+@displayed
 class Globals(Mapping[str, Any]):
     """Reads and writes each variable in the guest, typed from BTF."""
 
@@ -38,6 +41,9 @@ class Globals(Mapping[str, Any]):
         if name not in places:
             raise MissingKey(f"there is no global {name}; there are: {', '.join(places) or 'none'}")
         return version, *places[name]
+
+    def type_of(self, name: str) -> CType:
+        return self._find(name)[2].ctype
 
     def __getitem__(self, name: str) -> Any:
         version, section, (offset, ctype) = self._find(name)

@@ -17,6 +17,7 @@ from unibpf.guests.extension import Extension
 from unibpf.guests.machine import HTTP
 from unibpf.guests.share import Share
 from unibpf.guests.targets import Hook
+from unibpf.notebook import Rows, displayed, started
 from unibpf.plain import plain
 from unibpf.toolchain import build
 from unibpf.toolchain.bundle import Bundle
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from unibpf.net.graph import Configuration
 
 
+@displayed
 class Guest:
     """Made by `boot`, `connect` or `local`. It is safe to use from several threads."""
 
@@ -45,6 +47,7 @@ class Guest:
         """Of QEMU, if this process started it."""
         self.ports: dict[int, int] = {}
         """For each forwarded port of the guest, the host's port on 127.0.0.1."""
+        started(self)
 
     @property
     def spec(self) -> Spec:
@@ -132,7 +135,7 @@ class Guest:
     def extensions(self) -> list[Extension]:
         """All that is loaded, by whichever client, oldest first."""
         with self._console.lock:
-            found = []
+            found = Rows()
             for row in self.command("ext-list").splitlines():
                 number, *words = row.split(" ", 3)
                 if len(words) != 3:
@@ -146,7 +149,7 @@ class Guest:
         """Takes the printk, ring-buffer, perf and fault events: of all, or of one extension."""
         command = f"events {extension.id}" if extension else "events"
         with self._console.lock:
-            return list(map(self._named, read_events(self._console, command)))
+            return Rows(map(self._named, read_events(self._console, command)))
 
     def _named(self, event: Event) -> Event:
         if event.kind != "notify":

@@ -13,6 +13,7 @@ from unibpf.errors import Error, MissingKey
 from unibpf.guests.console import malformed, numbers, unhex
 from unibpf.guests.events import SENDS_EVENTS
 from unibpf.guests.version import Current, Version
+from unibpf.notebook import displayed
 from unibpf.plain import plain
 from unibpf.toolchain.bundle import Bundle
 from unibpf.toolchain.ctype import (
@@ -56,6 +57,7 @@ class _Reference(CType):
         return "name"
 
 
+@displayed
 class _Handle:
     def __init__(self, current: Current, bundle: Bundle, index: int) -> None:
         self._current = current
@@ -94,8 +96,8 @@ class _Handle:
     def _form(self) -> object:
         return self._kind, self.key_type, self.value_type
 
-    def dump_bytes(self) -> bytes:
-        """Every entry, as its key's bytes and then its value's."""
+    def dump_bytes(self, limit: int | None = None) -> bytes:
+        """Each entry, as its key's bytes and then its value's. It stops soon after `limit`."""
         pieces, cursor, size = [], 0, 0
         # Entries that come and go meanwhile may add some, but a guest cannot go on for ever.
         most = 2 * self.max_entries * self._entry_size + _native.PIECE
@@ -105,7 +107,7 @@ class _Handle:
             size += len(pieces[-1])
             if len(pieces[-1]) % self._entry_size or size > most:
                 break
-            if after == b"end\n":
+            if after == b"end\n" or (limit is not None and size >= limit * self._entry_size):
                 return b"".join(pieces)
             (cursor,) = numbers(after, 1, "map-dump")
         raise malformed("map-dump")
@@ -250,6 +252,7 @@ class Queue(_Handle):
         return len(self.dump_bytes()) // self._entry_size
 
 
+@displayed
 class Maps(Mapping[str, Map | Queue]):
     def __init__(self, current: Current) -> None:
         self._current = current

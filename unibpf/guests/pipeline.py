@@ -21,6 +21,7 @@ from unibpf.guests.extension import Extension
 from unibpf.keywords import nearest
 from unibpf.net import drawing
 from unibpf.net.pcap import Packet, bytes_of
+from unibpf.notebook import displayed
 from unibpf.plain import decode, plain
 
 _RECORD = struct.Struct("<QIIHH")  # struct ub_record
@@ -37,6 +38,7 @@ class Timing(NamedTuple):
     """The longest that a VM with work to do has left its devices alone, since the last reading."""
 
 
+@displayed
 class Pipeline(Mapping[str | int, Element]):
     """Its elements by name, in the order in which packets flow. A BPF element's ID works too."""
 

@@ -33,7 +33,7 @@ def of(configuration: Configuration) -> list[Drawable]:
     ]
 
 
-def _facts(counters: Counters) -> Iterator[str]:
+def facts(counters: Counters) -> Iterator[str]:
     yield from (f"{count} {reason}" for reason, count in counters.drops.items())
     yield from (f"{name} {count}" for name, count in counters.own.items())
 
@@ -46,7 +46,7 @@ def table(elements: Sequence[Drawable], counters: Sequence[Counters]) -> str:
             each.kind,
             str(c.packets),
             str(sum(c.drops.values())),
-            ", ".join(_facts(c)),
+            ", ".join(facts(c)),
         )
         for each, c in zip(elements, counters, strict=True)
     )
@@ -69,7 +69,7 @@ def dot(elements: Sequence[Drawable], counters: Sequence[Counters] | None = None
     for number, each in enumerate(elements):
         anonymous = each.element_name.rpartition("/")[2].startswith(f"{each.kind}@")
         label = [each.element_name, *([] if anonymous else [each.kind])]
-        label += _facts(counters[number]) if counters else ()
+        label += facts(counters[number]) if counters else ()
         lines.append(f"  e{number} [label={_quoted(*label)}];")
         for output, (to, port) in enumerate(each.links):
             labels = {

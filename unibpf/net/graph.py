@@ -14,6 +14,7 @@ from unibpf.net.arguments import Arguments, Context
 from unibpf.net.classes import classes
 from unibpf.net.flatten import Flattener
 from unibpf.net.node import Node
+from unibpf.notebook import displayed
 from unibpf.plain import plain
 
 MAX_BUFFERS = 1 << 18
@@ -26,6 +27,7 @@ def default_mac(device: int) -> str:
     return f"52:54:00:55:42:{device:02x}"
 
 
+@displayed
 class Configuration:
     """Click's language as text. `parameters` give `$names` their values, ahead of any `define`.
 

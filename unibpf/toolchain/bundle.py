@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from unibpf import _native, files
 from unibpf.errors import Error
+from unibpf.notebook import displayed
 from unibpf.plain import decode, plain
 from unibpf.toolchain import ctype, isa, parts
 from unibpf.toolchain.program import Line, MapDefinition, Program, Variable
@@ -133,6 +134,7 @@ def save(path: files.PathLike, data: bytes) -> None:
     files.write(Path(path), data)
 
 
+@displayed
 class Bundle:
     """A signed bundle. Reading one checks its signature, but not whether anyone trusts its key."""
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from unibpf import files
 from unibpf.errors import Error
+from unibpf.notebook import displayed
 
 
 class Argument(IntEnum):
@@ -88,6 +89,7 @@ class Helper:
         )
 
 
+@displayed
 class Spec:
     """The helpers, program types and map types of a guest. `str(spec)` is the guest's own text."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from unibpf.errors import Denied
+from unibpf.notebook import displayed
 from unibpf.toolchain.program import Program
 
 
@@ -22,6 +23,7 @@ class Checks:
     """In bytes."""
 
 
+@displayed
 @dataclass(frozen=True)
 class Verdict:
     program: str

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from unibpf.tracing.trace import Group
 
 _BAR = 40
-_MISSED = {
+MISSED = {
     "skipped": "came while the runtime was busy, and were skipped",
     "ungrouped": "were not counted, as there were too many groups",
     "unlogged": "were counted, but found the log full",
@@ -65,5 +65,5 @@ def summary(groups: Sequence[Group], by: str | None, timed: bool, missed: Mappin
             histograms.setdefault(group.function, Counter()).update(group.histogram)
     for function, counts in histograms.items():
         lines += ["", plain(f"{function}:"), *_histogram(counts)]
-    lines += (f"{count} calls {_MISSED[cause]}." for cause, count in missed.items() if count)
+    lines += (f"{count} calls {MISSED[cause]}." for cause, count in missed.items() if count)
     return "\n".join(lines)

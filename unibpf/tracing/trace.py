@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from unibpf.errors import Error, Fault
 from unibpf.guests.console import malformed
 from unibpf.guests.guest import Guest
+from unibpf.notebook import Rows, displayed
 from unibpf.toolchain import elf
 from unibpf.tracing import expression, report
 from unibpf.tracing.log import Call, Log
@@ -19,6 +20,7 @@ _LOG_SIZE = 2 << 20
 _MOST_CALLS = _LOG_SIZE // 64  # more than the log can hold
 
 
+@displayed
 class Group(NamedTuple):
     """The calls of one function that have one value of `by`."""
 
@@ -32,6 +34,7 @@ class Group(NamedTuple):
     """For each power of two, the calls that took fewer nanoseconds than it, and at least half."""
 
 
+@displayed
 class Trace:
     """Attaches to `functions`, which are names or patterns such as `tcp_*`, until it is closed.
 
@@ -119,7 +122,7 @@ class Trace:
             seen = {group.function for group in found}
             idle = sorted({each.name for each in self._functions.values()} - seen)
             found += (Group(name, None, 0, 0, 0, {}) for name in idle)
-        return sorted(found, key=lambda g: (-g.total_ns * self.timed, -g.calls, g.function))
+        return Rows(sorted(found, key=lambda g: (-g.total_ns * self.timed, -g.calls, g.function)))
 
     def calls(self, limit: int = _MOST_CALLS) -> list[Call]:
         """Takes those that were logged since last time, and stops soon after `limit` of them."""
@@ -127,7 +130,7 @@ class Trace:
             raise Error(f"limit must be a positive integer, not {limit!r:.60}")
         records = self.extension.records(limit=limit)
         with elf.reading(str(self._image.path)):
-            return [self._log.read(record.data) for record in records]
+            return Rows(self._log.read(record.data) for record in records)
 
     @property
     def missed(self) -> dict[str, int]:
