@@ -56,6 +56,13 @@ static inline uint32_t ub_key_words(const struct ub_layout *map)
     return (map->key_size + 7) / 8;
 }
 
+/* Inlined, a loop over a copy outside the box must vanish, so that the copy becomes registers. */
+#ifdef UB_INLINED
+#define UB_UNROLLED _Pragma("unroll")
+#else
+#define UB_UNROLLED
+#endif
+
 /* A value's offset is never 0, so inlined code need not test it twice. One that a program has made
  * 0, by corrupting its map, faults like any other bad offset. */
 static inline uint32_t ub_found(uint32_t value)
@@ -71,12 +78,12 @@ static inline void ub_copy(void *to, const void *from, uint32_t size)
 {
 #ifdef UB_INLINED
     uint32_t at = size / 8 * 8;
-#pragma unroll
+    UB_UNROLLED
     for (uint32_t i = 0; i < size / 8; i++)
         ((ub_box_u64 *)to)[i] = ((const ub_box_u64 *)from)[i];
     if (size & 4)
         *(ub_box_u32 *)(to + at) = *(const ub_box_u32 *)(from + at);
-#pragma unroll
+    UB_UNROLLED
     for (at += size & 4; at < size; at++)
         ((uint8_t *)to)[at] = ((const uint8_t *)from)[at];
 #else
@@ -87,7 +94,7 @@ static inline void ub_copy(void *to, const void *from, uint32_t size)
 static inline void ub_clear(void *to, uint32_t size)
 {
 #ifdef UB_INLINED
-#pragma unroll
+    UB_UNROLLED
     for (uint32_t i = 0; i < size; i++)
         ((uint8_t *)to)[i] = 0;
 #else

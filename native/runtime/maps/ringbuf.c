@@ -1,10 +1,5 @@
 #include "ringbuf.h"
 
-struct header {
-    ub_box_u32 size;
-    ub_box_u32 submitted;
-};
-
 static const char *check(const struct ub_layout *map)
 {
     bool power_of_two = !(map->max_entries & (map->max_entries - 1));
@@ -25,7 +20,7 @@ const struct ub_map_operations ub_ringbuf_operations = {.check = check, .memory 
 
 static uint64_t footprint(uint64_t size)
 {
-    return sizeof(struct header) + ub_round_up(size, 8);
+    return sizeof(struct ub_record) + ub_round_up(size, 8);
 }
 
 static uint32_t header_at(const struct ub_map *map, uint64_t position)
@@ -39,20 +34,15 @@ uint32_t ub_ringbuf_reserve(struct ub_map *map, uint64_t size)
         map->produced + footprint(size) - map->consumed >= map->layout.max_entries)
         return 0;
     uint32_t offset = header_at(map, map->produced);
-    *(struct header *)ub_at(map->layout.box, offset) = (struct header){.size = size};
+    *(struct ub_record *)ub_at(map->layout.box, offset) = (struct ub_record){.size = size};
     map->produced += footprint(size);
-    return offset + sizeof(struct header);
-}
-
-void ub_ringbuf_finish(uint8_t *box, uint32_t record, bool submit)
-{
-    ((struct header *)ub_at(box, record - sizeof(struct header)))->submitted = submit;
+    return offset + sizeof(struct ub_record);
 }
 
 bool ub_ringbuf_peek(struct ub_map *map, struct ub_span *record)
 {
     while (map->consumed < map->produced) {
-        const struct header *header =
+        const struct ub_record *header =
             (const void *)ub_at(map->layout.box, header_at(map, map->consumed));
         /* The program may have overwritten the size. */
         uint64_t room = ub_min(map->produced - map->consumed - sizeof(*header), UB_MAX_EVENT);

@@ -37,10 +37,10 @@ class Inliner:
             self.function.emit(f"%buffer{register} = alloca [{_native.MAX_INLINED} x i8], align 8")
 
     def _call(self, name: str, arguments: Sequence[tuple[str, Value]]) -> str:
-        types = ", ".join(kind for kind, _ in arguments)
-        self.declarations.add(f"declare i64 @{name}(ptr, {types})")
+        arguments = [("ptr", "%box"), *arguments]
+        self.declarations.add(f"declare i64 @{name}({', '.join(kind for kind, _ in arguments)})")
         values = ", ".join(f"{kind} {value}" for kind, value in arguments)
-        return self.function.value(f"call i64 @{name}(ptr %box, {values})")
+        return self.function.value(f"call i64 @{name}({values})")
 
     def call(self, helper: Helper, facts: Sequence[flow.Fact]) -> str | None:
         """The result, or None if this call must go through its gate."""
@@ -76,7 +76,7 @@ class Inliner:
                 ("ptr", buffer) if register in sizes else ("i64", function.get(register))
             )
         if not definition:
-            result = self._call(name, [*arguments, *[("i64", 0)] * (5 - len(arguments))])
+            result = self._call(name, arguments)
         else:
             given = dict(zip(helper.arguments, (value for _, value in arguments), strict=True))
             value = given.get(Argument.VALUE) or given.get(Argument.VALUE_TO_FILL, "null")
