@@ -7,19 +7,22 @@ import os
 import re
 import threading
 import time
+from contextlib import suppress
 from typing import Protocol
 
 from unibpf import _native
 from unibpf.errors import Error, Fault
 
 _HEADER = re.compile(rb"([a-z]{1,10}) (\d{1,9})\n")
+_ECHO = re.compile(rb"@\d+ \d")
 _LONGEST_HEADER = 64
 _LAST_WORDS = 1000
 _UPLOAD_PIECE = 16 << 10  # packets wait while the guest decodes one
+_HELLO_EVERY = 0.5
 
 
 class Channel(Protocol):
-    """Carries a console's bytes. Raises TimeoutError, or EOFError if the guest is gone."""
+    """Carries a console's bytes. Raises TimeoutError, or EOFError, perhaps with a cause."""
 
     def send(self, data: bytes, timeout: float) -> None: ...
 
@@ -55,9 +58,7 @@ class Console:
 
     @timeout.setter
     def timeout(self, seconds: float) -> None:
-        if not (isinstance(seconds, int | float) and 0 < seconds < 1e6):
-            raise Error(f"the timeout must be a positive number of seconds, not {seconds}")
-        self._timeout = seconds
+        self._timeout = checked_timeout(seconds)
 
     @property
     def closed(self) -> bool:
@@ -78,8 +79,8 @@ class Console:
             self._id += 1
             try:
                 status, reply = self._deliver(channel, line)
-            except EOFError:
-                raise self._failure(channel, "the guest has stopped") from None
+            except EOFError as end:
+                raise self._failure(channel, str(end) or "the guest has stopped") from None
         if status == b"ok":
             return reply
         raise (Fault if status == b"fault" else Error)(reply.decode("ascii", "replace")[:2000])
@@ -103,14 +104,21 @@ class Console:
                     return bytes(data)
         raise malformed(command)
 
+    def _greet(self, channel: Channel, line: bytes) -> tuple[bytes, bytes]:
+        """Again and again, since a terminal or a UART drops what comes before it is ready."""
+        deadline = time.monotonic() + self._timeout
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                return self._exchange(channel, line, min(left, _HELLO_EVERY))
+        cause = "it is not a UniBPF guest, has hung, or is busy with another client"
+        message = f"the guest did not answer within {self._timeout:g} s: {cause}"
+        raise self._failure(channel, message)
+
     def _deliver(self, channel: Channel, line: bytes) -> tuple[bytes, bytes]:
-        try:
+        if not self.boot_id:
+            return self._greet(channel, line)
+        with suppress(TimeoutError):
             return self._exchange(channel, line)
-        except TimeoutError:
-            if not self.boot_id:
-                cause = "it is not a UniBPF guest, has hung, or is busy with another client"
-                message = f"the guest did not answer within {self._timeout:g} s: {cause}"
-                raise self._failure(channel, message) from None
         # The guest keeps its last reply. If it has none for us, the request never reached it.
         name = line.partition(b" ")[0].decode()
         try:
@@ -123,19 +131,19 @@ class Console:
             raise Error(f"{name} never reached the guest, so nothing has changed")
         return status, reply
 
-    def _exchange(self, channel: Channel, line: bytes) -> tuple[bytes, bytes]:
-        deadline = time.monotonic() + self._timeout
+    def _exchange(self, channel: Channel, line: bytes, wait: float = 0) -> tuple[bytes, bytes]:
         channel.send(b"@%d %d %s;\n" % (self._id, self.boot_id, line), self._timeout)
+        deadline = time.monotonic() + (wait or self._timeout)
         start = b"@%d " % self._id
         received = bytearray()
         while True:
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
-            chunk = channel.receive(left)
+            chunk = channel.receive(left).replace(b"\r", b"")  # a terminal on the way adds them
             received += chunk
-            # Anything before the last start of our reply is late, cut off, or not a reply at all.
+            # Anything before the last start of our reply is late, cut off, an echo or other output.
             skipped = received.rfind(start)
-            if skipped < 0:
+            if skipped < 0 or _ECHO.match(received, skipped):
                 self._noise = (self._noise + chunk)[-_LAST_WORDS:]
                 del received[:-_LONGEST_HEADER]
                 continue
@@ -157,6 +165,12 @@ class Console:
         output = (channel.log() or self._noise)[-_LAST_WORDS:]
         text = output.decode(errors="replace").strip()
         return Error(f"{message}. Its last output was:\n{text}" if text else message)
+
+
+def checked_timeout(seconds: float) -> float:
+    if not (isinstance(seconds, int | float) and 0 < seconds < 1e6):
+        raise Error(f"the timeout must be a positive number of seconds, not {seconds}")
+    return seconds
 
 
 def malformed(command: str) -> Error:

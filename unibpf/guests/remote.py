@@ -1,23 +1,15 @@
-"""Guests in a VM, reached through their debug socket."""
+"""Guests in a VM, on this machine or another."""
 
 from __future__ import annotations
 
-import fcntl
-import os
-import socket
-import weakref
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-import pexpect
-from pexpect.socket_pexpect import SocketSpawn
-
 from unibpf import files
-from unibpf.errors import Error
-from unibpf.guests import devices, machine, qemu
-from unibpf.guests.console import Console
+from unibpf.guests import channels, devices, machine, qemu
+from unibpf.guests.console import Console, checked_timeout
 from unibpf.guests.guest import Guest
 from unibpf.guests.settings import Keywords, Settings
 from unibpf.keywords import known_keywords
@@ -31,63 +23,9 @@ TIMEOUT = 10
 _HOW = {"kvm": " with KVM", "tcg": ", emulated"}
 
 
-class _Channel:
-    """QEMU serves one client at a time and lets the others wait in silence. A lock beside the
-    socket turns that wait into an error."""
-
-    def __init__(self, path: Path, vm: qemu.Vm | None = None, *, own: bool = False) -> None:
-        self._vm, self._own = vm, own
-        with ExitStack() as held:
-            try:
-                if not path.is_socket():
-                    path.stat()
-                    raise Error(f"{path} is not a socket")
-                lock = os.open(f"{path.resolve()}.lock", os.O_CREAT | os.O_NOFOLLOW, 0o600)
-                held.callback(os.close, lock)
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                self._socket = held.enter_context(socket.socket(socket.AF_UNIX))
-                self._socket.setblocking(False)
-                self._socket.connect(str(path))
-            except BlockingIOError:
-                raise Error(f"the guest at {path} is busy with another client") from None
-            except OSError as error:
-                output = vm.log().decode(errors="replace").strip() if vm else ""
-                raise Error(
-                    output or f"cannot connect to {path}: {error.strerror or error}"
-                ) from None
-            self._close = weakref.finalize(self, held.pop_all().close)
-        self._spawn: SocketSpawn[bytes] = SocketSpawn(self._socket)
-        self._spawn.delaybeforesend = None
-
-    def send(self, data: bytes, timeout: float) -> None:
-        try:
-            self._socket.settimeout(timeout)
-            self._spawn.send(data)
-        except TimeoutError:
-            raise
-        except OSError:
-            raise EOFError from None
-
-    def receive(self, timeout: float) -> bytes:
-        try:
-            return self._spawn.read_nonblocking(1 << 16, timeout)
-        except pexpect.TIMEOUT:
-            raise TimeoutError from None
-        except (pexpect.EOF, OSError):
-            raise EOFError from None
-
-    def log(self) -> bytes:
-        return self._vm.log() if self._vm else b""
-
-    def close(self) -> None:
-        if self._vm and self._own:
-            self._vm.stop()
-        self._close()
-
-
 def _greet(vm: qemu.Vm, timeout: float, *, own: bool) -> Console:
     try:
-        return Console(_Channel(vm.socket, vm, own=own), timeout)
+        return Console(channels.open_socket(vm.socket, vm.log, vm.stop if own else None), timeout)
     except BaseException:
         vm.stop()
         raise
@@ -161,7 +99,7 @@ def boot(
 
 
 def connect(
-    socket: files.PathLike,
+    socket: channels.Address,
     *,
     key: KeyLike | None = None,
     image: files.PathLike | None = None,
@@ -169,11 +107,14 @@ def connect(
 ) -> Guest:
     """A guest for a VM that is already running. Closing it leaves the VM as it is.
 
-    Tracing needs the `image`, unless UniBPF booted the VM.
+    `socket` is its debug socket, `ssh://[USER@]HOST[:PORT]/SOCKET`, or a command that carries its
+    console: `exec:COMMAND`, or a list of words. Tracing needs the `image`, unless UniBPF booted the
+    VM on this machine.
     """
-    path = Path(socket)
-    link = path.with_name(qemu.IMAGE_LINK) if path.name else path
-    known = Path(image) if image else link.readlink() if link.is_symlink() else None
-    guest = Guest(Console(_Channel(path), timeout), f"at {socket}", key, known)
+    console = Console(channels.open_channel(socket, checked_timeout(timeout)), timeout)
+    path, known = channels.socket_of(socket), Path(image) if image else None
+    if path and not known and (link := path.with_name(qemu.IMAGE_LINK)).is_symlink():
+        known = link.readlink()
+    guest = Guest(console, f"at {channels.describe(socket)}", key, known)
     guest.socket = path
     return guest
