@@ -6,9 +6,10 @@ import socket
 import sys
 import termios
 import time
+from pathlib import Path
 
 path, *quirks = sys.argv[1:]
-with open("/dev/tty"):  # virsh console refuses to run without one
+with Path("/dev/tty").open():  # virsh console refuses to run without one
     print("Connected to domain 'a@1 b'\r\nEscape character is ^]\r", flush=True)
 if "late" in quirks:
     time.sleep(0.2)

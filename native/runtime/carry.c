@@ -1,27 +1,35 @@
 #include "carry.h"
 
+#include "runtime.h"
+
 enum fate { FRESH, SHARED, COPIED, CHANGED, SHRUNK };
 
 #define EACH_PART(part, extension)                                                                 \
     for (const struct ub_part *part = (extension)->bundle.parts;                                   \
          part < (extension)->bundle.parts + (extension)->bundle.part_count; part++)
 
-static const struct ub_part *namesake(const struct ub_extension *old, const struct ub_part *part)
+const struct ub_part *ub_part_with_id(const struct ub_bundle *bundle, uint64_t id)
 {
-    for (uint32_t low = 0, high = old->bundle.part_count; low < high;) {
-        const struct ub_part *middle = &old->bundle.parts[(low + high) / 2];
-        if (middle->id == part->id)
+    for (uint32_t low = 0, high = bundle->part_count; low < high;) {
+        const struct ub_part *middle = &bundle->parts[(low + high) / 2];
+        if (middle->id == id)
             return middle;
-        *(middle->id < part->id ? &low : &high) = (low + high) / 2 + (middle->id < part->id);
+        *(middle->id < id ? &low : &high) = (low + high) / 2 + (middle->id < id);
     }
     return NULL;
+}
+
+static const struct ub_part *namesake(const struct ub_extension *old, const struct ub_part *part)
+{
+    return ub_part_with_id(&old->bundle, part->id);
 }
 
 static enum fate fate_of(const struct ub_extension *old, const struct ub_extension *new,
                          const struct ub_part *part)
 {
     const struct ub_part *before = namesake(old, part);
-    if (!before)
+    const bool *renewed = new->runtime->replace.renewed;
+    if (!before || (renewed && renewed[part - new->bundle.parts]))
         return FRESH;
     const struct ub_map *from = &old->maps[before->map];
     const struct ub_map *to = &new->maps[part->map];

@@ -3,6 +3,8 @@
 
 #include "extension.h"
 
+/* Or NULL. */
+const struct ub_part *ub_part_with_id(const struct ub_bundle *bundle, uint64_t id);
 /* Gives `new` the very maps of `old` that have not changed. Fails on one that cannot be kept,
  * unless the host will `migrate` it. */
 bool ub_carry_prepare(const struct ub_extension *old, struct ub_extension *new, bool migrate,

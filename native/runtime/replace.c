@@ -18,8 +18,24 @@ static bool may_follow(const struct ub_extension *old, const struct ub_extension
            ub_fail(error, "an unverified program cannot join the pipeline's box");
 }
 
-bool ub_replace_prepare(struct ub_extension *old, struct ub_span bundle,
-                        const struct ub_engine *engine, bool migrate, struct ub_text *error)
+static bool mark_renewed(const struct ub_extension *new, struct ub_span ids, struct ub_text *error)
+{
+    if (!ids.size)
+        return true;
+    bool *renewed = new->runtime->replace.renewed = ub_allocate(new->bundle.part_count + 1);
+    if (!renewed)
+        return ub_fail(error, "the guest is out of memory");
+    for (size_t at = 0; at + sizeof(uint64_t) <= ids.size; at += sizeof(uint64_t)) {
+        const struct ub_part *part = ub_part_with_id(&new->bundle, ub_eight_bytes(ids.start + at));
+        if (!part)
+            return ub_fail(error, "the program has no such map or global");
+        renewed[part - new->bundle.parts] = true;
+    }
+    return true;
+}
+
+static bool stage(struct ub_extension *old, struct ub_span bundle, const struct ub_engine *engine,
+                  bool migrate, struct ub_span renewed, struct ub_text *error)
 {
     struct unibpf *runtime = old->runtime;
     ub_replace_cancel(runtime);
@@ -28,17 +44,33 @@ bool ub_replace_prepare(struct ub_extension *old, struct ub_span bundle,
         return false;
     ub_yield();
     (new->box = old->box)->users++;
-    if (!may_follow(old, new, error) || !ub_carry_prepare(old, new, migrate, error) ||
-        !ub_extension_build(new, error)) {
+    if (!may_follow(old, new, error) || !mark_renewed(new, renewed, error) ||
+        !ub_carry_prepare(old, new, migrate, error) || !ub_extension_build(new, error)) {
         ub_extension_destroy(new);
+        ub_replace_cancel(runtime);
         return false;
     }
     ub_yield();
-    runtime->replace = (struct ub_replace){old, new};
+    runtime->replace.old = old;
+    runtime->replace.new = new;
+    return true;
+}
+
+bool ub_replace_prepare(struct ub_extension *old, struct ub_span bundle,
+                        const struct ub_engine *engine, bool migrate, struct ub_text *error)
+{
+    if (!stage(old, bundle, engine, migrate, (struct ub_span){0}, error))
+        return false;
     if (migrate && old->element)
-        new->held_until = old->held_until =
+        old->runtime->replace.new->held_until = old->held_until =
             unibpf_port_monotonic_ns() + UB_MAX_HOLD_SECONDS *UB_SECOND;
     return true;
+}
+
+bool ub_replace_renew(struct ub_extension *old, struct ub_span bundle,
+                      const struct ub_engine *engine, struct ub_span parts, struct ub_text *error)
+{
+    return stage(old, bundle, engine, true, parts, error);
 }
 
 void ub_replace_list_fresh(const struct unibpf *runtime, struct ub_text *reply)
@@ -54,6 +86,7 @@ void ub_replace_cancel(struct unibpf *runtime)
 {
     struct ub_replace replace = runtime->replace;
     runtime->replace = (struct ub_replace){0};
+    ub_free(replace.renewed);
     if (replace.new) {
         replace.old->held_until = 0;
         if (replace.old->element)
@@ -68,6 +101,7 @@ static void hand_over(struct ub_extension *old, struct ub_extension *new)
     struct unibpf *runtime = old->runtime;
     new->id = old->id;
     new->history = old->history;
+    new->inherited_faults = old->history.faults;
     new->held_until = 0;
     new->element = old->element;
     if (new->element)

@@ -42,12 +42,30 @@ struct {
     __type(value, __u32);
 } slots SEC(".maps");
 
+static __always_inline int same(const struct flow *a, const struct flow *b)
+{
+    return a->source == b->source && a->destination == b->destination &&
+           a->source_port == b->source_port && a->destination_port == b->destination_port &&
+           a->protocol == b->protocol;
+}
+
+/* A copy of the two maps is not taken in one instant, so on a standby they may disagree. */
+static __always_inline __u32 slot_of(const struct flow *flow)
+{
+    __u32 *known = bpf_map_lookup_elem(&slots, flow);
+    if (!known)
+        return PORTS;
+    __u32 slot = *known;
+    struct binding *binding = bpf_map_lookup_elem(&bindings, &slot);
+    return binding && same(&binding->flow, flow) ? slot : PORTS;
+}
+
 /* Gives the flow's slot, or PORTS if it has none and none is found. */
 static __always_inline __u32 slot_for(const struct flow *flow, __u64 now)
 {
-    __u32 *known = bpf_map_lookup_elem(&slots, flow);
-    if (known)
-        return *known;
+    __u32 own = slot_of(flow);
+    if (own < PORTS)
+        return own;
     for (int i = 0; i < TRIES; i++) {
         /* A long, odd stride comes to every slot, and soon gets past a run of old flows. */
         __u32 slot = next_slot % PORTS;
@@ -55,7 +73,9 @@ static __always_inline __u32 slot_for(const struct flow *flow, __u64 now)
         struct binding *binding = bpf_map_lookup_elem(&bindings, &slot);
         if (!binding || binding->expires > now)
             continue;
-        bpf_map_delete_elem(&slots, &binding->flow);
+        __u32 *former = bpf_map_lookup_elem(&slots, &binding->flow);
+        if (former && *former == slot)
+            bpf_map_delete_elem(&slots, &binding->flow);
         *binding = (struct binding){*flow};
         return bpf_map_update_elem(&slots, flow, &slot, BPF_ANY) ? PORTS : slot;
     }
@@ -132,7 +152,7 @@ int nat(struct bpffilter_md *ctx)
         return NO_OUTPUT;
     }
 
-    __u64 now = bpf_ktime_get_ns();
+    __u64 now = bpf_ktime_get_tai_ns(); /* the date, so that a standby agrees on what expires */
     __be32 outside = bpf_htonl(address);
     if (way == OUT)
         flow->source_port = *port;

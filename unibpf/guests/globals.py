@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from unibpf import _native
 from unibpf.errors import Error, MissingKey
-from unibpf.guests.console import unhex
 from unibpf.guests.version import Current, Version
 from unibpf.notebook import displayed
 from unibpf.plain import plain
@@ -47,23 +45,13 @@ class Globals(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         version, section, (offset, ctype) = self._find(name)
-        pieces = []
-        with version.console.lock:
-            for start in range(0, ctype.size, _native.PIECE):
-                size = min(_native.PIECE, ctype.size - start)
-                reply = version.request("data-read", section, f"{offset + start} {size}")
-                pieces.append(unhex(reply, "data-read", size))
-        return ctype.decode(b"".join(pieces))
+        return ctype.decode(version.read_data(section, offset, ctype.size))
 
     def __setitem__(self, name: str, value: Any) -> None:
         version, section, (offset, ctype) = self._find(name)
         if version.bundle.maps[section].read_only:
             raise Error(f"{name} is constant: give it in settings= when loading or signing")
-        data = ctype.encode(value)
-        with version.console.lock:
-            for start in range(0, len(data), _native.PIECE):
-                piece = data[start : start + _native.PIECE]
-                version.request("data-write", section, str(offset + start), piece)
+        version.write_data(section, offset, ctype.encode(value))
 
     def __contains__(self, name: object) -> bool:
         return name in self._look()[1]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -118,3 +119,15 @@ def connect(
     guest = Guest(console, f"at {channels.describe(socket)}", key, known)
     guest.socket = path
     return guest
+
+
+def connect_when_free(
+    address: channels.Address, timeout: float, image: files.PathLike | None = None
+) -> Guest:
+    """Waits its turn, for clients that share a guest with others that come and go."""
+    deadline = time.monotonic() + checked_timeout(timeout)
+    while time.monotonic() < deadline:
+        with suppress(channels.Busy):
+            return connect(address, image=image, timeout=timeout)
+        time.sleep(0.02)
+    return connect(address, image=image, timeout=timeout)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from unibpf.errors import Error
-from unibpf.guests.console import numbers
+from unibpf.guests.console import Console, numbers
 from unibpf.guests.globals import Globals
 from unibpf.guests.maps import Maps
 from unibpf.guests.version import Version
@@ -34,14 +34,20 @@ def replace(old: Version, address: str, bundle: Bundle, migrate: Migrate | None)
     if not migrate:
         reply = console.upload(f"ext-replace {address}", bytes(bundle))
         return Version(console, numbers(reply, 1, "ext-replace")[0], bundle)
+    with staged(console, f"ext-stage {address}", bundle) as new:
+        migrate(State.of(old._replace(read_only=True)), State.of(new))
+    return new._replace(parts=None)
+
+
+@contextlib.contextmanager
+def staged(console: Console, command: str, bundle: Bundle) -> Iterator[Version]:
+    """The new version shows what starts afresh. It takes over at the end, unless that fails."""
     try:
-        reply = console.upload(f"ext-stage {address}", bytes(bundle))
-        serial, *fresh = numbers(reply, len(reply.split()) or 1, "ext-stage")
-        new = Version(console, serial, bundle)
-        migrate(State.of(old._replace(read_only=True)), State.of(new._replace(parts=set(fresh))))
+        reply = console.upload(command, bytes(bundle))
+        serial, *fresh = numbers(reply, len(reply.split()) or 1, command.split()[0])
+        yield Version(console, serial, bundle, parts=set(fresh))
         console.request(f"ext-commit {serial}")
     except BaseException:
         with contextlib.suppress(Error):
             console.request("ext-cancel")
         raise
-    return new

@@ -151,6 +151,13 @@ static bool delete(struct ub_request *request)
            guarded(&job, delete_all);
 }
 
+static void send_entry(struct ub_visitor *self, const void *key, const void *value)
+{
+    struct job *job = (struct job *)self;
+    ub_write_hex(&job->request->reply, key, job->target.layout->key_size);
+    ub_write_hex(&job->request->reply, value, job->target.layout->value_size);
+}
+
 /* A cursor is a position times CURSOR_STEP, plus the entries there that were already sent. */
 static void write_entry(struct ub_visitor *self, const void *key, const void *value)
 {
@@ -158,10 +165,8 @@ static void write_entry(struct ub_visitor *self, const void *key, const void *va
     const struct ub_layout *layout = job->target.layout;
     struct ub_text *reply = &job->request->reply;
     job->full |= reply->used / 2 + layout->key_size + layout->value_size > UB_PIECE;
-    if (!job->full && job->cursor++ >= job->number) {
-        ub_write_hex(reply, key, layout->key_size);
-        ub_write_hex(reply, value, layout->value_size);
-    }
+    if (!job->full && job->cursor++ >= job->number)
+        send_entry(self, key, value);
 }
 
 static void dump_piece(void *argument)
@@ -195,6 +200,92 @@ static bool dump(struct ub_request *request)
            supports(request, &job.target, job.target.operations->dump) &&
            ub_take_number(request, (uint64_t)INT32_MAX * CURSOR_STEP, &job.number) &&
            guarded(&job, dump_piece);
+}
+
+/* The host finds what has changed by comparing digests of blocks of positions. So a program pays
+ * nothing for it, and what a program writes through a pointer is found too. */
+struct scan {
+    struct job job; /* its records are the digests that the host has, and its number is the span */
+    uint64_t digest;
+    size_t size;
+};
+
+static uint64_t absorb(uint64_t digest, const uint8_t *bytes, uint32_t size)
+{
+    for (uint32_t at = 0; at < size; at += 8) {
+        uint64_t word = 0;
+        if (size - at >= 8)
+            word = ub_eight_bytes(bytes + at);
+        else
+            for (uint32_t i = at; i < size; i++)
+                word = word << 8 | bytes[i];
+        unsigned __int128 product = (unsigned __int128)(digest ^ word) * 0x9e3779b97f4a7c15;
+        digest = (uint64_t)product ^ (uint64_t)(product >> 64);
+    }
+    return digest;
+}
+
+/* No program knows the boot id, so none can aim at a collision. An empty block's digest is 0. */
+static void digest_entry(struct ub_visitor *self, const void *key, const void *value)
+{
+    struct scan *scan = (struct scan *)self;
+    const struct ub_layout *layout = scan->job.target.layout;
+    uint64_t digest = scan->digest ^ scan->job.request->runtime->boot_id;
+    scan->digest = absorb(absorb(digest, key, layout->key_size), value, layout->value_size);
+    scan->size += layout->key_size + layout->value_size;
+}
+
+/* Returns whether the map goes on past the block at the cursor. */
+static bool visit_block(struct job *job,
+                        void (*visit)(struct ub_visitor *, const void *, const void *))
+{
+    job->visitor.visit = visit;
+    for (uint32_t i = 0; i < job->number; i++)
+        if (!job->target.operations->dump(job->target.map, job->cursor * job->number + i,
+                                          &job->visitor))
+            return false;
+    return true;
+}
+
+static void scan_blocks(void *argument)
+{
+    struct scan *scan = argument;
+    struct job *job = &scan->job;
+    struct ub_text *reply = &job->request->reply;
+    bool more = true;
+    for (size_t at = 0; more && at < job->records.size; at += 8, job->cursor++) {
+        scan->digest = scan->size = 0;
+        bool goes_on = visit_block(job, digest_entry);
+        if (scan->digest != ub_eight_bytes(job->records.start + at)) {
+            if (reply->used / 2 + scan->size > UB_PIECE)
+                break;
+            ub_print(reply, "%lu %lu ", job->cursor, scan->digest);
+            visit_block(job, send_entry);
+            ub_print(reply, "\n");
+        }
+        more = goes_on;
+    }
+    if (more)
+        ub_print(reply, "%lu\n", job->cursor);
+    else
+        ub_print(reply, "end\n");
+}
+
+/* Replies with each block whose digest is not the host's, then the block to go on from. */
+static bool changes(struct ub_request *request)
+{
+    struct scan scan = {.job.request = request};
+    struct job *job = &scan.job;
+    if (!take_map(request, &job->target) ||
+        !supports(request, &job->target, job->target.operations->dump) ||
+        !ub_take_number(request, DUMP_POSITIONS, &job->number) ||
+        !ub_take_number(request, INT32_MAX, &job->cursor) ||
+        !take_records(request, 8, &job->records))
+        return false;
+    if (!job->number || job->number * (job->records.size / 8) > DUMP_POSITIONS ||
+        job->number * job->cursor > INT32_MAX)
+        return ub_misused(request);
+    return guarded(job, scan_blocks);
 }
 
 static bool pop(struct ub_request *request)
@@ -250,6 +341,7 @@ const struct ub_command ub_map_commands[] = {
     {"map-update", "SERIAL MAP FLAGS ENTRIES", update},
     {"map-delete", "SERIAL MAP KEYS", delete},
     {"map-dump", "SERIAL MAP CURSOR", dump},
+    {"map-changes", "SERIAL MAP SPAN BLOCK DIGESTS", changes},
     {"map-pop", "SERIAL MAP", pop},
     {"data-read", "SERIAL MAP OFFSET SIZE", data_read},
     {"data-write", "SERIAL MAP OFFSET HEX", data_write},

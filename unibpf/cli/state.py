@@ -1,0 +1,70 @@
+"""`unibpf state`: snapshots and replication."""
+
+from __future__ import annotations
+
+import os
+import signal
+from argparse import Namespace
+from contextlib import closing, suppress
+
+from unibpf.cli import values
+from unibpf.cli.commands import _report
+from unibpf.errors import Error
+from unibpf.guests import names
+from unibpf.guests.remote import TIMEOUT, connect_when_free
+from unibpf.state.snapshot import Snapshot
+
+
+def _describe(arguments: Namespace, text: str, snapshot: Snapshot) -> None:
+    parts, taken = list(snapshot.parts), snapshot.taken.isoformat()
+    facts = {"file": arguments.file, "program": snapshot.program, "taken": taken, "parts": parts}
+    _report(arguments, f"{text}: {', '.join(parts) or 'no state'}", status="ok", **facts)
+
+
+def save(arguments: Namespace) -> None:
+    with connect_when_free(arguments.socket, TIMEOUT) as guest:
+        snapshot = Snapshot.take(names.find(guest, arguments.extension), arguments.names or None)
+    snapshot.save(arguments.file)
+    _describe(arguments, f"Saved to {arguments.file}", snapshot)
+
+
+def restore(arguments: Namespace) -> None:
+    snapshot = Snapshot.load(arguments.file)
+    with connect_when_free(arguments.socket, TIMEOUT) as guest:
+        snapshot.restore(names.find(guest, arguments.extension))
+    _describe(arguments, f"Restored as of {snapshot.taken}", snapshot)
+
+
+def _store(arguments: Namespace) -> str:
+    url: str | None = arguments.store or os.environ.get("UNIBPF_STORE")
+    if not url:
+        raise Error("name the store with --store or UNIBPF_STORE, as in redis://HOST")
+    return url
+
+
+def replicate(arguments: Namespace) -> None:
+    from unibpf.state.replica import Replica
+
+    replica = Replica(
+        arguments.socket,
+        arguments.extension,
+        arguments.maps,
+        store=_store(arguments),
+        group=arguments.group,
+        name=arguments.name,
+        interval=values.parse_duration(arguments.interval),
+        say=lambda line: _report(arguments, line, event=line),
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with closing(replica), suppress(KeyboardInterrupt):
+        replica.sync()  # so that a mistake ends the command; from here on it only stalls
+        replica.run()
+
+
+def promote(arguments: Namespace) -> None:
+    from unibpf.state.store import Store
+
+    with closing(Store(_store(arguments), arguments.group, TIMEOUT)) as store:
+        store.promote(arguments.name)
+    text = f"{arguments.name} is now the active replica of {arguments.group}"
+    _report(arguments, text, status="ok", group=arguments.group, active=arguments.name)

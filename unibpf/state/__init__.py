@@ -1,0 +1,1 @@
+"""State that outlives a VM: snapshots in files, and replicas through Redis or Valkey."""
