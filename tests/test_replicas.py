@@ -259,6 +259,41 @@ def test_what_cannot_be_replicated(store, join, c):
     assert "secret" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    "lie", [b"0 1", b"", b"0 1 00\nend 1", b"999 1 \nend 1", b"0 %d \nend 1" % 2**64, None]
+)
+def test_a_malformed_or_endless_scan_is_an_error(store, join, monkeypatch, lie):
+    ext, a = join("a")
+    request = ext._console.request
+
+    def lying(command, data=b""):
+        if not command.startswith("map-changes"):
+            return request(command, data)
+        return b"%d 1" % (int(command.split()[-1]) + 1) if lie is None else lie
+
+    monkeypatch.setattr(ext._console, "request", lying)
+    with pytest.raises(Error, match="map-changes is malformed"):
+        a.promote()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("map-changes 1 1 0 0 0000000000000000", "usage"),
+        (f"map-changes 1 1 65536 0 {'00' * 16}", "usage"),
+        ("map-changes 1 1 2 2147483647 0000000000000000", "usage"),
+        ("map-changes 1 1 1 0 00", "not whole records"),
+        ("ext-renew 1 jit 0000000000000000 {size} 0 {data}", "no such map or global"),
+    ],
+)
+def test_the_guest_refuses_a_bad_scan_or_renewal(here, words, cause):
+    ext = here.load(WORDS)
+    data = bytes(ext.bundle)
+    with pytest.raises(Error, match=cause):
+        here.command(words.format(size=len(data), data=data.hex()))
+    assert ext.run(b"a").value == 1
+
+
 def test_the_date_is_the_same_in_every_guest(c):
     for start in (unibpf.local, boot):
         with start() as guest:

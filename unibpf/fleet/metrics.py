@@ -40,7 +40,7 @@ def exposition(status: FleetStatus) -> str:
         return Gauge(f"unibpf_{name}", meaning, labels, registry=registry)
 
     up = gauge("guest_up", "Whether it could be read", "guest")
-    restarted = gauge("guest_restarted", "Whether it has, since the last rollout", "guest")
+    restarted = gauge("guest_restarted", "Whether it has booted since the last rollout", "guest")
     drifted = gauge("guest_drifted", "Whether it differs from what was rolled out", "guest")
     info = gauge(
         "extension_info", "What runs", "guest", "extension", "program", "version", "engine"
@@ -56,6 +56,8 @@ def exposition(status: FleetStatus) -> str:
     sums = gauge("fleet_value", "Summed over the guests", "extension", "name", "key", "field")
     for counted, total in status.sums.items():
         sums.labels(*counted).set(total)
-    gauge("rollout_unfinished", "Whether one is").set(bool(status.unfinished))
+    gauge("rollout_unfinished", "Whether a rollout is under way, or was interrupted").set(
+        bool(status.unfinished)
+    )
     registry.register(_Totals(status))
     return generate_latest(registry).decode()

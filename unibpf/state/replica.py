@@ -25,7 +25,7 @@ from unibpf.state.parts import Part, parts_of, split
 from unibpf.state.snapshot import Contents, Snapshot
 from unibpf.state.store import Head, Round, Store, check_name
 
-_SHARE = 0.05  # of the time is the most that is spent on requests to the active guest
+_SHARE = 0.025  # of the active guest's time, for scans. Its console takes as much again, or more
 _RETRY = 0.5
 
 
@@ -98,7 +98,6 @@ class Replica:
     def _step(self) -> str:
         head = self._store.head()
         with self._connected() as guest:
-            start = time.monotonic()
             version = self._identify(guest)
             if head.term < self._term:
                 self._store.remind(self.name, self._term)
@@ -109,8 +108,11 @@ class Replica:
                 self._term = 0
                 self._busy.append(0)
                 return "standby" if head.active else "waiting"
+            start = time.monotonic()
             blocks = {name: each.look(version) for name, each in self._scans.items()}
-            self._busy.append(time.monotonic() - start)
+            # Not the wait itself, most of which may be for the network.
+            claimed = sum(each.seconds for each in self._scans.values())
+            self._busy.append(min(claimed, time.monotonic() - start))
         self._publish(head, blocks)
         return "active"
 

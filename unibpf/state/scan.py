@@ -46,10 +46,13 @@ class Scan:
         # which a standby has no room wait until others are seen to be gone.
         self._held: dict[bytes, bytes] = {}
         self._count = 0
+        self.seconds = 0.0
+        """That the guest says it spent on the last look."""
 
     def look(self, version: Version) -> Blocks:
         """The guest's share of the work: each block that has changed, with its digest."""
         found: Blocks = {}
+        self.seconds = 0
         first, size, most = 0, 0, self.part.home.max_entries
         # A hash map has fewer than two positions for an entry, and entries come and go meanwhile.
         while first * self._span <= 4 * most + self._span and size <= 4 * most * self.part.size:
@@ -68,6 +71,8 @@ class Scan:
                     raise malformed("map-changes")
                 found[block] = digest, data
                 size += len(data)
+            last, _, ns = last.partition(b" ")
+            self.seconds += numbers(ns, 1, "map-changes")[0] / 1e9
             if last == b"end":
                 return found
             (first,) = numbers(last, 1, "map-changes")

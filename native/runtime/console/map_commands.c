@@ -252,6 +252,7 @@ static void scan_blocks(void *argument)
     struct scan *scan = argument;
     struct job *job = &scan->job;
     struct ub_text *reply = &job->request->reply;
+    uint64_t start = unibpf_port_monotonic_ns();
     bool more = true;
     for (size_t at = 0; more && at < job->records.size; at += 8, job->cursor++) {
         scan->digest = scan->size = 0;
@@ -266,12 +267,14 @@ static void scan_blocks(void *argument)
         more = goes_on;
     }
     if (more)
-        ub_print(reply, "%lu\n", job->cursor);
+        ub_print(reply, "%lu", job->cursor);
     else
-        ub_print(reply, "end\n");
+        ub_print(reply, "end");
+    ub_print(reply, " %lu\n", unibpf_port_monotonic_ns() - start);
 }
 
-/* Replies with each block whose digest is not the host's, then the block to go on from. */
+/* Replies with each block whose digest is not the host's, then the block to go on from and the
+ * time that it took, by which the host paces itself. */
 static bool changes(struct ub_request *request)
 {
     struct scan scan = {.job.request = request};
