@@ -108,14 +108,14 @@ def test_the_canary_goes_first_and_state_is_kept(guests, roll):
 def test_each_spec_is_built_once_and_has_a_canary(guests, roll, monkeypatch):
     calls, order = [], []
     monkeypatch.setenv("UNIBPF_NO_CACHE", "1")
-    for home, name in ((prevail.Prevail, "verify"), (native, "compile_program")):
+    for home, name in ((prevail.Prevail, "verify"), (native, "compile_programs")):
         real = getattr(home, name)
         monkeypatch.setattr(home, name, lambda *a, n=name, f=real: calls.append(n) or f(*a))
     with unibpf.local(lab=True) as other:
         assert other.spec != guests["a"].spec
         fleet = Fleet(guests | {"e": other}, parallel=1)
         roll(fleet, 1, check=lambda name, guest: order.append(name))
-        assert (calls, order) == (["verify", "compile_program"] * 2, list("aebcd"))
+        assert (calls, order) == (["verify", "compile_programs"] * 2, list("aebcd"))
         assert roll(fleet, 1) == ["unchanged"] * 5
 
 

@@ -4,6 +4,7 @@ import hashlib
 import random
 import resource
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -184,6 +185,18 @@ def test_packets_flow_while_a_restore_is_staged(click, monkeypatch):
     monkeypatch.setattr(unibpf.Map, "update_bytes", update_and_send)
     snapshot.restore(pipeline["f"])
     assert (len(passed), pipeline.process([ASK])) == (1, [])
+
+
+def test_another_thread_reads_on_through_restores(click):
+    pipeline = click("FromDevice(0) -> f :: BPFFilter(programs/net/port_filter.c) -> ToDevice(0)")
+    element = pipeline["f"]
+    element.maps["blocked"][23] = 5
+    snapshot, seen = Snapshot.take(element), set()
+    with ThreadPoolExecutor(1) as pool:
+        restoring = pool.submit(lambda: [snapshot.restore(element) for _ in range(30)])
+        while not (seen and restoring.done()):
+            seen.add((element.maps["blocked"][23], element.globals["blocked_port"]))
+    assert (len(restoring.result()), seen) == (30, {(5, 0)})
 
 
 def test_the_command_line(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from threading import RLock
 from typing import Any
 
 from unibpf.errors import Error, MissingKey
@@ -34,6 +35,11 @@ class Globals(Mapping[str, Any]):
             self._known = version, places
         return self._known
 
+    @property
+    def _lock(self) -> RLock:
+        """It keeps another thread's replace or restore from coming between two requests."""
+        return (self._known or self._look())[0].console.lock
+
     def _find(self, name: str) -> tuple[Version, int, Variable]:
         version, places = self._look()
         if name not in places:
@@ -44,14 +50,16 @@ class Globals(Mapping[str, Any]):
         return self._find(name)[2].ctype
 
     def __getitem__(self, name: str) -> Any:
-        version, section, (offset, ctype) = self._find(name)
-        return ctype.decode(version.read_data(section, offset, ctype.size))
+        with self._lock:
+            version, section, (offset, ctype) = self._find(name)
+            return ctype.decode(version.read_data(section, offset, ctype.size))
 
     def __setitem__(self, name: str, value: Any) -> None:
-        version, section, (offset, ctype) = self._find(name)
-        if version.bundle.maps[section].read_only:
-            raise Error(f"{name} is constant: give it in settings= when loading or signing")
-        version.write_data(section, offset, ctype.encode(value))
+        with self._lock:
+            version, section, (offset, ctype) = self._find(name)
+            if version.bundle.maps[section].read_only:
+                raise Error(f"{name} is constant: give it in settings= when loading or signing")
+            version.write_data(section, offset, ctype.encode(value))
 
     def __contains__(self, name: object) -> bool:
         return name in self._look()[1]

@@ -59,9 +59,10 @@ class _Reference(CType):
 
 @displayed
 class _Handle:
-    def __init__(self, current: Current, bundle: Bundle, index: int) -> None:
-        self._current = current
-        self._bind(bundle, index)
+    def __init__(self, current: Current, version: Version, index: int) -> None:
+        # The lock keeps another thread's replace or restore from coming between two requests.
+        self._current, self._lock = current, version.console.lock
+        self._bind(version.bundle, index)
 
     def _bind(self, bundle: Bundle, index: int) -> None:
         definition = bundle.maps[index]
@@ -80,16 +81,20 @@ class _Handle:
     def _request(self, verb: str, rest: str = "", data: bytes | memoryview = b"") -> bytes:
         if self._kind in SENDS_EVENTS:
             raise Error(f"what a program writes to {self.name} comes from guest.events()")
-        version = self._current()
-        if version.bundle is not self._bundle:
-            self._follow(version.bundle)
-        return version.request(f"map-{verb}", self._index, rest, data)
+        with self._lock:
+            version = self._current()
+            if version.bundle is not self._bundle:
+                self._follow(version)
+            return version.request(f"map-{verb}", self._index, rest, data)
 
-    def _follow(self, bundle: Bundle) -> None:
+    def _follow(self, version: Version) -> None:
         """After a replace, this stands for the new map, if that takes the same entries."""
-        for index, each in enumerate(bundle.maps):
-            if each.name == self.name and _Handle(self._current, bundle, index)._form == self._form:
-                return self._bind(bundle, index)
+        for index, each in enumerate(version.bundle.maps):
+            if (
+                each.name == self.name
+                and _Handle(self._current, version, index)._form == self._form
+            ):
+                return self._bind(version.bundle, index)
         raise Error(f"a replace has changed or removed map {self.name}; take it from maps again")
 
     @property
@@ -98,6 +103,10 @@ class _Handle:
 
     def dump_bytes(self, limit: int | None = None) -> bytes:
         """Each entry, as its key's bytes and then its value's. It stops soon after `limit`."""
+        with self._lock:
+            return self._dump(limit)
+
+    def _dump(self, limit: int | None) -> bytes:
         pieces, cursor, size = [], 0, 0
         # Entries that come and go meanwhile may add some, but a guest cannot go on for ever.
         most = 2 * self.max_entries * self._entry_size + _native.PIECE
@@ -267,7 +276,7 @@ class Maps(Mapping[str, Map | Queue]):
                 hidden = each.is_data or each.name.startswith(".")
                 if not hidden and version.shows(each.name, is_global=False):
                     kind = Queue if each.type in (MapType.QUEUE, MapType.STACK) else Map
-                    maps[each.name] = kind(self._current, version.bundle, index)
+                    maps[each.name] = kind(self._current, version, index)
             self._known = version, maps
         return self._known[1]
 

@@ -82,7 +82,7 @@ class Part(NamedTuple):
         return handle.update_bytes(data)
 
     def handle(self, version: Version) -> Map:
-        return Map(lambda: version, version.bundle, self.number)
+        return Map(lambda: version, version, self.number)
 
 
 def split(data: bytes, size: int) -> list[bytes]:

@@ -54,8 +54,8 @@ class Scan:
         found: Blocks = {}
         self.seconds = 0
         first, size, most = 0, 0, self.part.home.max_entries
-        # A hash map has fewer than two positions for an entry, and entries come and go meanwhile.
-        while first * self._span <= 4 * most + self._span and size <= 4 * most * self.part.size:
+        # A hash map has at most eight positions for an entry, and entries come and go meanwhile.
+        while first * self._span <= 8 * most + self._span and size <= 4 * most * self.part.size:
             asked = range(first, first + _BLOCKS_A_REQUEST)
             digests = struct.pack(f"<{len(asked)}Q", *(self._digests.get(n, 0) for n in asked))
             reply = version.request(
