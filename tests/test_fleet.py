@@ -119,6 +119,17 @@ def test_each_spec_is_built_once_and_has_a_canary(guests, roll, monkeypatch):
         assert roll(fleet, 1) == ["unchanged"] * 5
 
 
+def test_a_fleet_of_both_architectures(roll):
+    with unibpf.boot(arch="x86_64") as a, unibpf.boot(arch="aarch64") as b:
+        fleet = Fleet({"a": a, "b": b})
+        roll(fleet, 1)
+        failure(roll, fleet, 2, check=lambda name, guest: name == "a")
+        assert (versions({"a": a, "b": b}), fleet.status().in_order) == ([1, 1], True)
+        a.extensions[0].maps["counts"][3] = {"packets": 4}
+        unibpf.Snapshot.take(a.extensions[0]).restore(b.extensions[0])
+        assert b.extensions[0].maps["counts"][3].packets == 4
+
+
 def test_a_fault_in_the_canary_spares_the_others(guests, roll):
     def traffic(line):
         if line.startswith("canary"):

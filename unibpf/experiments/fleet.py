@@ -169,7 +169,7 @@ def _store(run: Run) -> Iterator[str]:
 
 
 def measure(run: Run, rounds: int = 9) -> None:
-    run.need(tools.QEMU)
+    run.need(tools.QEMU[tools.HOST])
     for size in run.cases(run.pick((5, 10, 20, 30, 40, 50), quick=(5, 10))):
         _rollouts(run, size, rounds)
     loads = {f"{flows:,} busy flows": flows for flows in run.pick((100, 10_000), quick=(100,))}
