@@ -12,6 +12,8 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `import unibpf` and `unibpf --help` are quick.
 _HOMES = {
     "errors": ("Denied", "Error", "Fault", "MissingFunction", "MissingKey"),
+    "fleet.fleet": ("Fleet",),
+    "fleet.outcome": ("RolloutFailed",),
     "guests.batch": ("Batch",),
     "guests.devices": ("Device",),
     "guests.events": ("Event",),
@@ -29,6 +31,8 @@ _HOMES = {
     "net.pcap": ("Packet",),
     "net.topology": ("Topology",),
     "offline": ("sign", "verify"),
+    "state.replica": ("Replica",),
+    "state.snapshot": ("Snapshot",),
     "toolchain.bundle": ("Bundle", "Claims"),
     "toolchain.ctype": ("Struct",),
     "toolchain.keys": ("Key",),
@@ -44,6 +48,8 @@ if TYPE_CHECKING:
     from unibpf.errors import Fault as Fault
     from unibpf.errors import MissingFunction as MissingFunction
     from unibpf.errors import MissingKey as MissingKey
+    from unibpf.fleet.fleet import Fleet as Fleet
+    from unibpf.fleet.outcome import RolloutFailed as RolloutFailed
     from unibpf.guests.batch import Batch as Batch
     from unibpf.guests.devices import Device as Device
     from unibpf.guests.element import Counters as Counters
@@ -67,6 +73,8 @@ if TYPE_CHECKING:
     from unibpf.net.topology import Topology as Topology
     from unibpf.offline import sign as sign
     from unibpf.offline import verify as verify
+    from unibpf.state.replica import Replica as Replica
+    from unibpf.state.snapshot import Snapshot as Snapshot
     from unibpf.toolchain.bundle import Bundle as Bundle
     from unibpf.toolchain.bundle import Claims as Claims
     from unibpf.toolchain.ctype import Struct as Struct

@@ -1,5 +1,6 @@
 """The user's files: reading them with a clear error, and writing them whole or not at all."""
 
+import contextlib
 import os
 import stat
 import tempfile
@@ -27,8 +28,11 @@ def read(path: PathLike, limit: int) -> bytes:
     return data
 
 
-def write(path: Path, data: bytes, *, mode: int = 0o644, replace: bool = True) -> None:
-    """Without `replace`, an existing file stays as it is and FileExistsError is raised."""
+def write(
+    path: Path, data: bytes, *, mode: int = 0o644, replace: bool = True, durable: bool = False
+) -> None:
+    """Without `replace`, an existing file stays as it is and FileExistsError is raised. A `durable`
+    one is on the disk when this returns."""
     try:
         if replace and path.exists() and not stat.S_ISREG(path.stat().st_mode):
             path.write_bytes(data)  # a pipe or a device, which a rename would destroy
@@ -38,14 +42,29 @@ def write(path: Path, data: bytes, *, mode: int = 0o644, replace: bool = True) -
             with draft.open("wb") as file:
                 os.fchmod(file.fileno(), mode)
                 file.write(data)
-                if not replace:
+                if durable or not replace:
                     file.flush()
                     os.fsync(file.fileno())
             (os.replace if replace else os.link)(draft, path)
+        if durable:
+            folder_descriptor = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder_descriptor)
+            finally:
+                os.close(folder_descriptor)
     except FileExistsError:
         raise
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def check_overwrite(path: PathLike, magic: bytes, kind: str) -> None:
+    """An output takes the place of its own kind, and of nothing else, such as a key or a source."""
+    with contextlib.suppress(OSError):
+        if Path(path).is_file() and Path(path).stat().st_size:
+            with Path(path).open("rb") as old:
+                if old.read(len(magic)) != magic:
+                    raise Error(f"{path} exists and is not a {kind}, so it is not overwritten")
 
 
 def user_folder(variable: str, default: str) -> Path:

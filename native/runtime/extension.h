@@ -30,6 +30,7 @@ struct ub_extension {
         char fault[128]; /* the latest */
         size_t fault_size;
     } history;
+    uint64_t inherited_faults; /* of the programs that it has replaced */
     uint64_t map_memory;
     struct ub_bundle bundle;
     struct ub_map maps[UB_MAX_MAPS];

@@ -23,6 +23,8 @@ struct unibpf {
     struct ub_settings settings;
     uint64_t boot_id;
     uint64_t manual_ns; /* the time that programs see, if the clock is manual */
+    uint64_t epoch_ns;  /* the date at which their clock read 0 */
+    uint64_t epoch_due; /* when that is next checked */
     uint64_t random_state;
     uint32_t last_id;
     struct ub_extension *extensions[UB_MAX_EXTENSIONS]; /* oldest first */

@@ -57,7 +57,9 @@ def _vm(command: ArgumentParser) -> None:
 
 def _guest(command: ArgumentParser, *, engines: bool = True) -> None:
     group = command.add_mutually_exclusive_group()
-    group.add_argument("-u", "--socket", help="use the VM at this debug socket")
+    group.add_argument(
+        "-u", "--socket", help="use the VM at this debug socket, ssh://HOST/SOCKET or exec:COMMAND"
+    )
     group.add_argument("--local", action="store_true", help="use a guest in this process")
     if engines:
         command.add_argument("--engine", default="native", choices=("native", "jit", "interp"))
@@ -103,6 +105,74 @@ def _net(parent: ArgumentParser) -> None:
     add("--timeout", default="10s", metavar="TIME", help="for each reply (default: 10s)")
     add("--json", action="store_true", help="report as JSON")
     _key(reconfigure)
+
+
+def _fleet(parent: ArgumentParser) -> None:
+    actions = parent.add_subparsers(dest="action", required=True, metavar="COMMAND")
+
+    def action(name: str, summary: str) -> ArgumentParser:
+        command = actions.add_parser(name, help=summary, description=summary)
+        add = command.add_argument
+        add("fleet", metavar="FLEET", help="a TOML file that lists the guests")
+        add("--record", metavar="DIR", help="of the rollouts (default: FLEET.record)")
+        add("--parallel", type=int, default=16, metavar="N", help="guests at once (default: 16)")
+        add(
+            "--timeout", default="10s", metavar="TIME", help="for a guest or a check (default: 10s)"
+        )
+        return command
+
+    rollout = action("rollout", "put a program on canaries and then on all, or roll back")
+    _program(rollout)
+    _key(rollout)
+    add = rollout.add_argument
+    add("--replace", metavar="NAME", help="this element or program (default: its namesake)")
+    add("--attach", action="append", default=[], metavar="TARGET", help="a function or a hook")
+    add("--canaries", type=int, default=1, metavar="N", help="for each spec (default: 1)")
+    add("--watch", default="5s", metavar="TIME", help="each wave for faults (default: 5s)")
+    add("--check", metavar="COMMAND", help="must succeed for each guest, named in $UNIBPF_GUEST")
+    add("--engine", default="native", choices=("native", "jit", "interp"))
+
+    rollback = action("rollback", "undo the last rollout, finished or not")
+    rollback.add_argument("--json", action="store_true", help="report as JSON")
+
+    status = action("status", "show what runs where, and which guests restarted or drifted")
+    status.add_argument(
+        "--sum", action="append", default=[], metavar="NAME", help="add up this map or global"
+    )
+    form = status.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="report as JSON")
+    form.add_argument("--prometheus", action="store_true", help="in Prometheus's text format")
+
+
+def _state(parent: ArgumentParser) -> None:
+    actions = parent.add_subparsers(dest="action", required=True, metavar="COMMAND")
+
+    def action(
+        name: str, summary: str, *, guest: bool = True, store: bool = False
+    ) -> ArgumentParser:
+        command = actions.add_parser(name, help=summary, description=summary)
+        add = command.add_argument
+        if guest:
+            add("-u", "--socket", required=True, help="the VM's debug socket, or its address")
+            add("extension", metavar="EXTENSION", help="the name of its element or its program")
+        if store:
+            add("--store", metavar="URL", help="as in redis://HOST (default: $UNIBPF_STORE)")
+            add("--group", required=True, help="of the guests that share these maps")
+        add("--json", action="store_true", help="report as JSON")
+        return command
+
+    save = action("save", "write an extension's maps and globals to a snapshot")
+    save.add_argument("names", nargs="*", metavar="NAME", help="only these maps and globals")
+    save.add_argument("-o", "--output", dest="file", required=True, metavar="FILE")
+    restore = action("restore", "put a snapshot back, all of it or nothing")
+    restore.add_argument("file", metavar="FILE")
+
+    add = action("replicate", "keep maps in step with a group's", store=True).add_argument
+    add("maps", nargs="+", metavar="MAP")
+    add("--name", required=True, help="of this replica in the group")
+    add("--interval", default="50ms", metavar="TIME", help="between rounds (default: 50ms)")
+    promote = action("promote", "make a replica the one that publishes", guest=False, store=True)
+    promote.add_argument("name", metavar="NAME")
 
 
 def parser() -> ArgumentParser:
@@ -177,6 +247,8 @@ def parser() -> ArgumentParser:
     _net(command("net", "run, draw, sign and reconfigure Click pipelines"))
 
     experiment.add_arguments(command("experiment", "measure, and reproduce the papers' figures"))
+    _fleet(command("fleet", "roll a program out to many guests, and see what runs where"))
+    _state(command("state", "save, restore and replicate an extension's maps"))
 
     sdk = command("sdk", "write the runtime as a Unikraft library")
     sdk.add_argument("folder", metavar="DIR", help="a new or empty folder")

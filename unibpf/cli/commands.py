@@ -200,6 +200,18 @@ def experiment(arguments: Namespace) -> int | None:
     return experiment.main(arguments)
 
 
+def fleet(arguments: Namespace) -> int:
+    from unibpf.cli import fleet
+
+    return int(getattr(fleet, arguments.action)(arguments))
+
+
+def state(arguments: Namespace) -> None:
+    from unibpf.cli import state
+
+    getattr(state, arguments.action)(arguments)
+
+
 def sdk(arguments: Namespace) -> None:
     folder = Path(arguments.folder)
     try:

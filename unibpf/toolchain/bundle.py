@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -125,12 +124,7 @@ def seal(claims: Claims, sections: Sequence[bytes], key: Key) -> bytes:
 
 
 def save(path: files.PathLike, data: bytes) -> None:
-    """It takes the place of a bundle, and of nothing else, such as a key or a source file."""
-    with contextlib.suppress(OSError):
-        if Path(path).is_file() and Path(path).stat().st_size:
-            with Path(path).open("rb") as old:
-                if old.read(len(_native.MAGIC)) != _native.MAGIC:
-                    raise Error(f"{path} exists and is not a bundle, so it is not overwritten")
+    files.check_overwrite(path, _native.MAGIC, "bundle")
     files.write(Path(path), data)
 
 

@@ -18,11 +18,11 @@ def part_id(name: str, *, is_global: bool) -> int:
     return _hash([is_global, name])
 
 
-def _layout(kind: CType) -> object:
+def layout_of(kind: CType) -> object:
     """A struct's own name does not count. Its fields' names do, since two may have swapped."""
     if isinstance(kind, Record):
-        return [kind.size, [[n, f.bit_offset, f.bits, _layout(f.ctype)] for n, f in kind.members]]
-    return [kind.count, _layout(kind.element)] if isinstance(kind, Array) else kind.describe()
+        return [kind.size, [[n, f.bit_offset, f.bits, layout_of(f.ctype)] for n, f in kind.members]]
+    return [kind.count, layout_of(kind.element)] if isinstance(kind, Array) else kind.describe()
 
 
 def section(maps: Sequence[MapDefinition]) -> bytes:
@@ -30,11 +30,19 @@ def section(maps: Sequence[MapDefinition]) -> bytes:
     for index, each in enumerate(maps):
         if each.is_data and each.read_only:
             continue
-        variables = [[n, at, _layout(kind)] for n, (at, kind) in sorted(each.variables.items())]
-        layout = _hash([_layout(each.key), _layout(each.value), variables])
+        variables = [[n, at, layout_of(kind)] for n, (at, kind) in sorted(each.variables.items())]
+        layout = _hash([layout_of(each.key), layout_of(each.value), variables])
         parts.append((part_id(each.name, is_global=False), layout, index, False, 0, 0, each.name))
         parts += (
-            (part_id(name, is_global=True), _hash(_layout(kind)), index, True, at, kind.size, name)
+            (
+                part_id(name, is_global=True),
+                _hash(layout_of(kind)),
+                index,
+                True,
+                at,
+                kind.size,
+                name,
+            )
             for name, (at, kind) in each.variables.items()
         )
     records = (_native.part(*part) for part in sorted(parts))

@@ -96,7 +96,8 @@ class Shell:
     @cached_property
     def _has_share(self) -> bool:
         with contextlib.suppress(Error):
-            return bool(self.guest.share)
+            # The folder of a guest on another machine is not here.
+            return bool(self.guest.socket and self.guest.share)
         return False
 
     def extension(self, wanted: str) -> Extension:
