@@ -1,5 +1,6 @@
 // unibpf._native: the verifier, the bundle format, and the runtime in this process.
 #include "bind_bundle.h"
+#include "records.h"
 
 #include <pybind11/stl.h>
 #include <verifier.h>
@@ -38,18 +39,40 @@ class Runtime {
     // Types at the console, and returns what the runtime wrote back.
     py::bytes exchange(std::string_view input)
     {
+        return exchange_with(input, nullptr);
+    }
+
+    // The same, while a pipeline's records go in and out beside the console.
+    py::tuple exchange_records(std::string_view input, std::string_view records)
+    {
+        auto append = [](void *to, ub_span bytes) {
+            static_cast<std::string *>(to)->append(reinterpret_cast<const char *>(bytes.start),
+                                                   bytes.size);
+        };
+        static thread_local std::string taken; // which keeps its memory
+        taken.clear();
+        ub_bypass bypass{
+            {reinterpret_cast<const uint8_t *>(records.data()), records.size()}, append, &taken};
+        py::bytes reply = exchange_with(input, &bypass);
+        return py::make_tuple(reply, py::bytes(taken));
+    }
+
+  private:
+    py::bytes exchange_with(std::string_view input, ub_bypass *bypass)
+    {
         std::string reply;
         {
             py::gil_scoped_release unlocked;
             std::lock_guard<std::mutex> only_us(lock);
             catch_faults();
+            ub_console_bypass(runtime.get(), bypass);
             unibpf_console_input(runtime.get(), input.data(), input.size());
+            ub_console_bypass(runtime.get(), nullptr);
             reply.swap(output);
         }
         return reply;
     }
 
-  private:
     std::string output;
     std::mutex lock;
     std::unique_ptr<unibpf, decltype(&unibpf_stop)> runtime{nullptr, unibpf_stop};
@@ -111,10 +134,12 @@ PYBIND11_MODULE(_native, module)
 {
     py::class_<Runtime>(module, "Runtime")
         .def(py::init<const std::string &>())
-        .def("exchange", &Runtime::exchange);
+        .def("exchange", &Runtime::exchange)
+        .def("exchange_records", &Runtime::exchange_records);
     module.def("verify", verify);
     module.def("check_code", check_code);
     bind_bundle(module);
+    bind_records(module);
 
 #define EXPORT(name) module.attr(#name) = static_cast<int64_t>(UB_##name)
     EXPORT(ABI);

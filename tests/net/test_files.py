@@ -133,3 +133,28 @@ def test_a_capture_that_is_not_ethernet_is_pointed_out(net):
     cooked = pcap(PACKETS[:1])
     done = net(COPY, "IN=a", "OUT=b", a=cooked[:20] + bytes([113]) + cooked[21:])
     assert done.stderr == "a holds packets of the type LINUX_SLL, not Ethernet\n"
+
+
+@pytest.mark.parametrize("where", [(), ("--memory", 64)], ids=["local", "vm"])
+def test_many_chunks_to_several_files(net, where):
+    text = "FromDump(a) -> t :: Tee; t[0] -> ToDump(b, 0); t[1] -> Strip(1) -> ToDump(c, 0)"
+    packets = [*PACKETS[:1500], bytes(65534), *PACKETS[1500:2000]]
+    done = net(
+        text, *where, a=pcap([bytes(65535), *packets]).replace(b"\xff\xff\0\0", b"\0\0\4\0", 1)
+    )
+    assert "dropped 1: too long" in done.stderr
+    assert [data for data, *_ in read("b")] == packets
+    assert [data for data, *_ in read("c")] == [each[1:] for each in packets]
+
+
+def test_a_paced_file_gives_only_what_is_due(net):
+    packets = pcap(PACKETS[:1]) + struct.pack("<4I", 5000, 0, 1, 1) + b"x"
+    assert (
+        net("FromDump(a, TIMING true) -> ToDump(b)", "--duration", "0.2s", a=packets).stderr == ""
+    )
+    assert len(read("b")) == 1
+
+
+def test_a_full_disk_is_reported(net):
+    done = net(COPY, "IN=a", "OUT=/dev/full", a=pcap(PACKETS))
+    assert (done.returncode, "cannot write /dev/full" in done.stderr) == (2, True)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import heapq
-import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from unibpf import _native
 from unibpf.errors import Error
 from unibpf.keywords import nearest
 from unibpf.net import pcap
@@ -19,7 +19,9 @@ from unibpf.plain import plain
 if TYPE_CHECKING:
     from unibpf.guests.pipeline import Pipeline
 
-_CHUNK = 2048
+LONGEST_FED = _native.MAX_DATA + 1
+"""The guest counts a packet that is too long, and needs no more of it for that."""
+_WRITES_AHEAD = 4
 _IDLE_SECONDS = 0.02
 
 
@@ -31,18 +33,23 @@ class Driver:
     ) -> None:
         self._pipeline, self._plan, self._say = pipeline, plan, say
         self._writers: dict[str, pcap.Writer] = {}
-        self._chunks: Iterator[list[tuple[str, pcap.Packet]]] = iter(())
+        self._chunks: Iterator[bytes] = iter(())
         self._file_stops = 0
+        self._writes: list[Future[None]] = []
 
     def run(self, seconds: float | None) -> None:
         self._end = time.monotonic() + (math.inf if seconds is None else seconds)
         with ExitStack() as held:
             self._open(held)
+            # Files are written while the next packets run.
+            self._scribe = held.enter_context(ThreadPoolExecutor(1))
             try:
                 self._follow(self._plan["script"] or [["pause", 1]])
             except (KeyboardInterrupt, Error):
                 self._deliver()
                 raise
+            finally:
+                self._await_writes(0)
 
     def _open(self, held: ExitStack) -> None:
         sources = [each for each in self._plan["elements"] if "reads" in each]
@@ -63,32 +70,17 @@ class Driver:
             used.append(path)
             writer = pcap.Writer(sink["writes"], sink["link"], sink["snaplen"], nano=sink["nano"])
             self._writers[sink["name"]] = held.enter_context(closing(writer))
+            writer.write(())  # so that a reader finds a whole file from the start
         self._chunks = self._read(sources, readers)
 
-    def _read(
-        self, sources: list[Any], readers: list[pcap.Reader]
-    ) -> Iterator[list[tuple[str, pcap.Packet]]]:
+    def _read(self, sources: list[Any], readers: list[pcap.Reader]) -> Iterator[bytes]:
         """Several files are merged by their times. None stops the run before all have ended."""
-        named = (zip(itertools.repeat(s["name"]), r) for s, r in zip(sources, readers, strict=True))
-        paced = {each["name"] for each in sources if each["timing"]}
-        chunk: list[tuple[str, pcap.Packet]] = []
-        lag = None
-        try:
-            for name, packet in heapq.merge(*named, key=lambda each: each[1].ns):
-                if name in paced:
-                    lag = lag or time.monotonic() - packet.ns / 1e9
-                    while (early := packet.ns / 1e9 + lag - time.monotonic()) > 0:
-                        yield chunk
-                        chunk = []
-                        time.sleep(min(early, _IDLE_SECONDS))
-                chunk.append((name, packet))
-                if len(chunk) == _CHUNK:
-                    yield chunk
-                    chunk = []
-        except Error:
-            yield chunk  # a file that is cut off still gives the packets before the cut
-            raise
-        yield chunk
+        named = [
+            (reader, self._pipeline.source_index(source["name"]), source["timing"])
+            for source, reader in zip(sources, readers, strict=True)
+        ]
+        if named:
+            yield from pcap.merge(named, LONGEST_FED)
         self._file_stops = sum(each["stop"] for each in sources)
 
     def _follow(self, script: list[list[Any]]) -> None:
@@ -121,7 +113,7 @@ class Driver:
         """Or until nothing more can happen."""
         while (left := min(moment, self._end) - time.monotonic()) > 0:
             chunk = next(self._chunks, None)
-            self._pipeline.feed_mixed(chunk or ())
+            self._pipeline.feed_records(chunk or b"")
             busy = self._deliver()
             if chunk is None and self._pipeline.stops + self._file_stops >= stops:
                 return
@@ -135,5 +127,11 @@ class Driver:
         for line in self._pipeline.printed(poll=False):
             self._say(line)
         for name, writer in self._writers.items():
-            writer.write(self._pipeline.collect(name, poll=False))
+            if chunks := self._pipeline.take_records(name):
+                self._writes.append(self._scribe.submit(writer.write_records, chunks))
+        self._await_writes(sum(not each.done() for each in self._writes[-_WRITES_AHEAD:]))
         return busy
+
+    def _await_writes(self, spared: int) -> None:
+        while len(self._writes) > spared:
+            self._writes.pop(0).result()

@@ -28,12 +28,17 @@ class _Channel:
         except ValueError as error:
             raise Error(str(error)) from None
         self._reply = b""
+        self.records: bytes | None = None
+        """If set, they go in beside the next request, and give way to those that come out."""
 
     def send(self, data: bytes, timeout: float) -> None:
         runtime = self._runtime
         if not runtime:
             raise EOFError
-        self._reply = runtime.exchange(data)
+        if self.records is None:
+            self._reply = runtime.exchange(data)
+        else:
+            self._reply, self.records = runtime.exchange_records(data, self.records)
 
     def receive(self, timeout: float) -> bytes:
         reply, self._reply = self._reply, b""
@@ -46,6 +51,22 @@ class _Channel:
 
     def close(self) -> None:
         self._runtime = None
+
+
+class LocalConsole(Console):
+    def __init__(self, settings: str) -> None:
+        self._local = _Channel(settings)
+        super().__init__(self._local, _TIMEOUT)
+
+    def bypass(self, command: str, records: bytes) -> tuple[bytes, bytes]:
+        """A request whose records need no hex. Returns those that come out, and the reply."""
+        with self.lock:
+            self._local.records = records
+            try:
+                reply = self.request(command)
+                return self._local.records, reply
+            finally:
+                self._local.records = None
 
 
 def local(
@@ -61,7 +82,7 @@ def local(
     chosen = Settings(**known_keywords(settings, Settings))
     if mmap.PAGESIZE != _PAGE and chosen.keys != []:  # with no key, it only gives its spec
         raise Error(f"a guest in this process needs pages of {_PAGE} bytes, not {mmap.PAGESIZE}")
-    guest = Guest(Console(_Channel(chosen.command_line()), _TIMEOUT), "in this process", chosen.key)
+    guest = Guest(LocalConsole(chosen.command_line()), "in this process", chosen.key)
     if pipeline is not None:
         guest.load_pipeline(pipeline, parameters)
     return guest

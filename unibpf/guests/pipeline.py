@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-import itertools
 import json
-import struct
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from functools import cache
 from typing import Any, NamedTuple
 
 from unibpf import _native
 from unibpf.errors import Error, MissingKey
 from unibpf.guests.connection import Connection
 from unibpf.guests.console import malformed, numbers, unhex
-from unibpf.guests.driver import Driver
+from unibpf.guests.driver import LONGEST_FED, Driver
 from unibpf.guests.element import BPFElement, Element
 from unibpf.guests.extension import Extension
+from unibpf.guests.local import LocalConsole
 from unibpf.keywords import nearest
-from unibpf.net import drawing
+from unibpf.net import drawing, records
 from unibpf.net.pcap import Packet, bytes_of
 from unibpf.notebook import displayed
 from unibpf.plain import decode, plain
 
-_RECORD = struct.Struct("<QIIHH")  # struct ub_record
-_FOR_FILE, _FOR_DEVICE, _PRINTED = range(3)
 _KEPT_LINES = 1 << 20
 _MOST_PIECES = 64  # what the guest's outbox holds, twice over
 _STUCK_SECONDS = 10
@@ -44,7 +40,7 @@ class Pipeline(Mapping[str | int, Element]):
 
     def __init__(self, connection: Connection, extensions: MutableMapping[int, Extension]) -> None:
         self._console = connection.console
-        self._packets: dict[tuple[int, int], list[Packet]] = defaultdict(list)
+        self._records: dict[tuple[int, int], list[bytes]] = defaultdict(list)
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self.plan: Mapping[str, Any] | None = None
         """The files and the script of its configuration, if this client loaded that."""
@@ -107,45 +103,47 @@ class Pipeline(Mapping[str | int, Element]):
         """
         if isinstance(packets, str | bytes | bytearray):
             raise Error("feed takes a list of packets; for one, write [packet]")
-        self.feed_mixed(zip(itertools.repeat(to), packets))
-
-    def feed_mixed(self, packets: Iterable[tuple[int | str, Any]]) -> None:
-        """The same for pairs of a device or a FromDump, and a packet."""
-        index_of, piece = cache(lambda to: self._edge(to, "FromDevice", "FromDump")), bytearray()
-        for to, each in packets:
+        origin, chunk = self.source_index(to), bytearray()
+        for each in packets:
             data, ns, uncaptured = each if isinstance(each, Packet) else (bytes_of(each), 0, 0)
-            # The guest counts one that is too long, and needs no more of it for that.
-            record = (
-                _RECORD.pack(ns, len(data), uncaptured, 0, index_of(to))
-                + data[: _native.MAX_DATA + 1]
-            )
-            if len(piece) + len(record) > _native.PIECE:
-                self._send(piece)
-            piece += record
-            if len(data) > _native.MAX_DATA:
-                self._send(piece)
-        self._send(piece)
+            chunk += records.encode(data[:LONGEST_FED], ns, uncaptured, origin)
+            if len(chunk) >= records.CHUNK:
+                self.feed_records(bytes(chunk))
+                chunk.clear()
+        self.feed_records(bytes(chunk))
 
-    def _send(self, piece: bytearray) -> None:
-        deadline = time.monotonic() + _STUCK_SECONDS
-        while piece:
-            reply = self._console.request("net-feed", bytes(piece))
-            (left,) = numbers(reply, 1, "net-feed")
-            del piece[: max(len(piece) - left, 0)]
+    def source_index(self, to: int | str) -> int:
+        """The origin for the records of a device or a FromDump."""
+        return self._edge(to, "FromDevice", "FromDump")
+
+    def feed_records(self, chunk: bytes) -> None:
+        start, deadline = 0, time.monotonic() + _STUCK_SECONDS
+        while start < len(chunk):
+            end = len(chunk)
+            if not isinstance(self._console, LocalConsole):
+                end = start + _native.whole_records(chunk, start, _native.PIECE)
+            (left,) = self._exchange("net-feed", 1, chunk[start:end])
             if left:
                 self.poll()
-            if left and time.monotonic() > deadline:
+            if left < end - start:
+                start, deadline = end - left, time.monotonic() + _STUCK_SECONDS
+            elif time.monotonic() > deadline:
                 raise Error(f"the pipeline has not taken its packets for {_STUCK_SECONDS} s")
 
     def collect(self, source: int | str = 0, *, poll: bool = True) -> list[Packet]:
         """Takes what was sent to a named ToDump, or to a device that the guest does not have."""
-        index = self._edge(source, "ToDevice", "ToDump")
-        device = self._elements[index].device
+        self._sink_key(source)  # a wrong name is refused before anything runs
         if poll:
             self.poll()
-        return self._packets.pop(
-            (_FOR_FILE, index) if device is None else (_FOR_DEVICE, device), []
-        )
+        return [each for chunk in self.take_records(source) for each in records.decode(chunk)]
+
+    def take_records(self, source: int | str) -> list[bytes]:
+        return self._records.pop(self._sink_key(source), [])
+
+    def _sink_key(self, source: int | str) -> tuple[int, int]:
+        index = self._edge(source, "ToDevice", "ToDump")
+        device = self._elements[index].device
+        return (records.FOR_FILE, index) if device is None else (records.FOR_DEVICE, device)
 
     def process(
         self, packets: Iterable[Any], to: int | str = 0, source: int | str = 0
@@ -167,27 +165,32 @@ class Pipeline(Mapping[str | int, Element]):
         """
         with self._console.lock:
             for _ in range(_MOST_PIECES):
-                reply = self._console.request(f"net-collect {min(int(seconds * 1e9), 10**8)}")
-                records, _space, state = reply.partition(b" ")
-                left, busy, self.stops = numbers(state, 3, "net-collect")
-                self._sort(unhex(records, "net-collect"))
+                command = f"net-collect {min(int(seconds * 1e9), 10**8)}"
+                left, busy, self.stops = self._exchange(command, 3)
                 if not left:
                     break
                 seconds = 0
         return bool(busy or left)
 
-    def _sort(self, records: bytes) -> None:
-        at = 0
-        while at + _RECORD.size <= len(records):
-            ns, size, uncaptured, kind, origin = _RECORD.unpack_from(records, at)
-            at += _RECORD.size + size
-            data = records[at - size : at]
-            if kind == _PRINTED:
-                self._lines.append(plain(decode(data)))
-            elif self._keeps or kind == _FOR_FILE:
-                self._packets[kind, origin].append(Packet(data, ns, uncaptured))
-        if at != len(records):
-            raise malformed("net-collect")
+    def _exchange(self, command: str, count: int, given: bytes = b"") -> list[int]:
+        """Keeps the records of the reply, and returns the `count` numbers that follow them."""
+        name = command.partition(" ")[0]
+        with self._console.lock:
+            if isinstance(self._console, LocalConsole):
+                taken, rest = self._console.bypass(command, given)
+            else:
+                in_hex, _, rest = self._console.request(command, given).partition(b" ")
+                taken = unhex(in_hex, name)
+            try:
+                chunks = _native.sort_records(taken)
+            except ValueError:
+                raise malformed(name) from None
+            for (kind, origin), chunk in chunks.items():
+                if kind == records.PRINTED:
+                    self._lines += (plain(decode(each.data)) for each in records.decode(chunk))
+                elif self._keeps or kind == records.FOR_FILE:
+                    self._records[kind, origin].append(chunk)
+        return numbers(rest, count, name)
 
     def _edge(self, key: int | str, device_class: str, file_class: str) -> int:
         if isinstance(key, str) and key in self:

@@ -11,6 +11,7 @@ import lark
 
 from unibpf import files
 from unibpf.errors import Error
+from unibpf.net.memo import remembered
 from unibpf.net.text import LONGEST, Place
 
 Tree = lark.Tree[lark.Token]
@@ -41,7 +42,7 @@ def parse(source: str, file: str) -> tuple[Tree, Place]:
     if len(source) > LONGEST:
         raise Error(f"{file} is larger than the limit of {LONGEST >> 20} MiB")
     try:
-        return _parser().parse(start.source), start
+        return remembered(lambda: _parser().parse(start.source), "tree", start.source), start
     except lark.UnexpectedInput as problem:
         found = getattr(problem, "token", None)
         at_end = found is not None and found.type == "$END"

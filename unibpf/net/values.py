@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import socket
 from collections.abc import Callable, Mapping
 from ipaddress import IPv4Address, IPv4Interface
 from typing import TypeVar
@@ -87,34 +88,34 @@ class Addresses:
     """Reads addresses, and knows the names that AddressInfo has given to some."""
 
     def __init__(self) -> None:
-        self._names: dict[str, dict[str, str]] = {"ip": {}, "ipnet": {}, "eth": {}}
+        self.names: dict[str, dict[str, str]] = {"ip": {}, "ipnet": {}, "eth": {}}
 
     def define(self, name: str, word: str) -> None:
         if re.fullmatch(r"[\w-]+([:-]\w+){5}", word):
-            self._names["eth"][name] = self.ethernet(word).hex(":")
+            self.names["eth"][name] = self.ethernet(word).hex(":")
         elif "/" in word:
             given = self.interface(word)
-            self._names["ipnet"][name] = str(given)
+            self.names["ipnet"][name] = str(given)
             if given.ip != given.network.network_address or given.network.prefixlen == 32:
-                self._names["ip"].setdefault(name, str(given.ip))
+                self.names["ip"].setdefault(name, str(given.ip))
         else:
-            self._names["ip"][name] = str(IPv4Address(self.ip(word)))
+            self.names["ip"][name] = str(IPv4Address(self.ip(word)))
 
     def _look_up(self, word: str, kind: str) -> str:
         base, _, suffix = word.rpartition(":")
-        if base in self._names["ipnet"] and suffix in ("bcast", "ipbcast"):
-            return str(IPv4Interface(self._names["ipnet"][base]).network.broadcast_address)
-        if suffix.replace("4", "").replace("ethernet", "eth") in self._names and base:
+        if base in self.names["ipnet"] and suffix in ("bcast", "ipbcast"):
+            return str(IPv4Interface(self.names["ipnet"][base]).network.broadcast_address)
+        if suffix.replace("4", "").replace("ethernet", "eth") in self.names and base:
             word, kind = base, suffix.replace("4", "").replace("ethernet", "eth")
-        return self._names[kind].get(word, word)
+        return self.names[kind].get(word, word)
 
     def _wanted(self, what: str, word: str, kind: str) -> ValueError:
-        return ValueError(what + nearest(word, self._names[kind]))
+        return ValueError(what + nearest(word, self.names[kind]))
 
     def ip(self, word: str) -> bytes:
         try:
-            return IPv4Address(self._look_up(word, "ip")).packed
-        except ValueError:
+            return socket.inet_pton(socket.AF_INET, self._look_up(word, "ip"))
+        except (OSError, ValueError):
             raise self._wanted("an IP address", word, "ip") from None
 
     def interface(self, word: str) -> IPv4Interface:
@@ -123,7 +124,7 @@ class Addresses:
         if slash and re.fullmatch(r"\d+(\.\d+){0,2}", address):  # as in 18.26/16
             address += ".0" * (3 - address.count("."))
         try:
-            return IPv4Interface(f"{IPv4Address(self.ip(address))}/{mask if slash else 32}")
+            return IPv4Interface((self.ip(address), mask if slash else 32))
         except ValueError:
             raise self._wanted("an IP address or network", word, "ipnet") from None
 

@@ -14,6 +14,11 @@ void ub_print_commands(struct ub_text *text)
                      command->arguments);
 }
 
+void ub_console_bypass(struct unibpf *runtime, const struct ub_bypass *bypass)
+{
+    runtime->console.bypass = bypass;
+}
+
 bool ub_misused(struct ub_request *request)
 {
     return ub_fail(&request->reply, "usage: %s %s", request->command->name,

@@ -24,7 +24,15 @@ struct ub_batch {
     size_t room; /* for results */
 };
 
+/* A host in the same address space hands over a pipeline's records as they are, and not in hex. */
+struct ub_bypass {
+    struct ub_span given;
+    void (*take)(void *host, struct ub_span records);
+    void *host;
+};
+
 struct ub_console {
+    const struct ub_bypass *bypass;
     void *port;
     size_t line_size; /* goes on counting past the end of the buffer */
     bool after_return;
@@ -61,6 +69,8 @@ extern const struct ub_command ub_guest_commands[], ub_extension_commands[], ub_
     ub_attach_commands[], ub_store_commands[], ub_share_commands[], ub_replace_commands[],
     ub_net_commands[], ub_batch_commands[];
 
+/* It serves the commands that follow. NULL ends that. */
+void ub_console_bypass(struct unibpf *runtime, const struct ub_bypass *bypass);
 void ub_print_commands(struct ub_text *text);
 
 /* Each of these reads the next word. On failure it has written the error. */

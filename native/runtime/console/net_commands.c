@@ -121,21 +121,41 @@ static bool feed_wave(struct ub_pipeline *pipeline, struct ub_span *records, str
     return true;
 }
 
-/* Replies with the bytes that it has left, which the host sends again after collecting. */
+/* Gives the host what waits for it, as far as one reply can. Returns how many bytes that was. */
+static size_t report(struct ub_request *request)
+{
+    const struct ub_bypass *bypass = request->runtime->console.bypass;
+    struct ub_span records =
+        ub_outbox_take(&request->runtime->pipeline->outbox, bypass ? SIZE_MAX : UB_PIECE);
+    if (bypass)
+        bypass->take(bypass->host, records);
+    else
+        ub_write_hex(&request->reply, records.start, records.size);
+    return records.size;
+}
+
+/* Replies with what has come out, and how many bytes it has left for the host to send again. */
 static bool feed(struct ub_request *request)
 {
+    enum { MOST_BYPASSED = 4 << 20 };
     struct ub_pipeline *pipeline = request->runtime->pipeline;
+    const struct ub_bypass *bypass = request->runtime->console.bypass;
     struct ub_span records;
     if (!has_pipeline(request) || !ub_take_bytes(request, &records))
         return false;
+    records = bypass ? bypass->given : records;
+    size_t bypassed = 0;
     while (records.size >= sizeof(struct ub_record) && !ub_outbox_is_filling(&pipeline->outbox)) {
         ub_pipeline_step(pipeline);
         if (pipeline->congested)
             break;
         if (!feed_wave(pipeline, &records, &request->reply))
             return false;
+        if (bypass && bypassed < MOST_BYPASSED)
+            bypassed += report(request);
     }
-    ub_print(&request->reply, "%zu\n", records.size);
+    report(request);
+    ub_print(&request->reply, " %zu\n", records.size);
     return true;
 }
 
@@ -152,7 +172,7 @@ static bool collect(struct ub_request *request)
         busy = !ub_pipeline_step(pipeline);
     if (pipeline->job)
         ub_pipeline_run_job(pipeline);
-    ub_outbox_report(&pipeline->outbox, &request->reply);
+    report(request);
     ub_print(&request->reply, " %zu %u %u\n", pipeline->outbox.end - pipeline->outbox.start, busy,
              pipeline->stops);
     return true;

@@ -1,6 +1,5 @@
 #include "outbox.h"
 
-#include "console/console.h"
 #include "memory.h"
 
 bool ub_outbox_add(struct ub_outbox *outbox, struct ub_record record, const void *data)
@@ -18,21 +17,24 @@ bool ub_outbox_is_filling(const struct ub_outbox *outbox)
     return outbox->end - outbox->start > sizeof(outbox->bytes) / 16;
 }
 
-void ub_outbox_report(struct ub_outbox *outbox, struct ub_text *reply)
+struct ub_span ub_outbox_take(struct ub_outbox *outbox, size_t most)
 {
+    size_t waiting = outbox->end - outbox->start;
+    if (outbox->start >= waiting) {
+        memmove(outbox->bytes, outbox->bytes + outbox->start, waiting);
+        outbox->start = 0;
+        outbox->end = waiting;
+    }
     const uint8_t *first = outbox->bytes + outbox->start;
-    size_t size = 0;
-    while (outbox->start + size < outbox->end) {
+    size_t size = waiting <= most ? waiting : 0;
+    while (size < waiting) {
         size_t next = sizeof(struct ub_record) + ((const struct ub_record *)(first + size))->size;
-        if (size + next > UB_PIECE)
+        if (size + next > most)
             break;
         size += next;
     }
-    ub_write_hex(reply, first, size);
     outbox->start += size;
-    if (outbox->start >= outbox->end - outbox->start) {
-        outbox->end -= outbox->start;
-        memmove(outbox->bytes, outbox->bytes + outbox->start, outbox->end);
-        outbox->start = 0;
-    }
+    if (size == waiting)
+        outbox->start = outbox->end = 0;
+    return (struct ub_span){first, size};
 }

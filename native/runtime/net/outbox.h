@@ -26,5 +26,5 @@ struct ub_outbox {
 bool ub_outbox_add(struct ub_outbox *outbox, struct ub_record record, const void *data);
 /* Whether sources that can wait should. The rest of its room is for the wave that is under way. */
 bool ub_outbox_is_filling(const struct ub_outbox *outbox);
-/* Moves as many records as fit into the reply, in hex. */
-void ub_outbox_report(struct ub_outbox *outbox, struct ub_text *reply);
+/* Removes whole records of up to `most` bytes. They stay valid until the next call or record. */
+struct ub_span ub_outbox_take(struct ub_outbox *outbox, size_t most);

@@ -1,12 +1,14 @@
 """Classifier, IPFilter and IPClassifier, whose rules become a BPF program."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from unibpf.keywords import nearest
 from unibpf.net import values
 from unibpf.net.arguments import Arguments
 from unibpf.net.classes import element
+from unibpf.net.memo import remembered
+from unibpf.net.node import Program
 from unibpf.net.rules.chain import chain
 from unibpf.net.rules.conditions import Mistake, Rule, tests_in
 from unibpf.net.rules.expressions import read_expression
@@ -53,6 +55,8 @@ def _ip_filter(arguments: Arguments) -> None:
 
 
 def _unquote(text: str) -> str:
+    if text.isascii() and not re.search(r"[\"'\\]", text):
+        return text.strip()
     try:
         return values.string(text).decode(errors="replace").strip()
     except ValueError as wanted:
@@ -81,6 +85,13 @@ def _compile(arguments: Arguments, read: Callable[[int, str], Rule]) -> None:
     kind, given = arguments.node.kind, arguments.rest()
     if len(given) > MAX_RULES or sum(len(each.text) for each in given) > MAX_LENGTH:
         raise arguments.error(f"{kind} takes at most {MAX_RULES} rules, of {MAX_LENGTH >> 20} MiB")
+    texts, outputs = [each.text for each in given], len(arguments.node.outputs)
+    arguments.node.program = remembered(
+        lambda: _program(kind, given, read), kind, texts, outputs, arguments.addresses.names
+    )
+
+
+def _program(kind: str, given: Sequence[Argument], read: Callable[[int, str], Rule]) -> Program:
     rules, tests = [], 0
     for number, argument in enumerate(given):
         try:
@@ -92,7 +103,7 @@ def _compile(arguments: Arguments, read: Callable[[int, str], Rule]) -> None:
                 raise Mistake(f"with this rule, there are more than the limit of {MAX_TESTS} tests")
         except Mistake as mistake:
             raise _place(argument, mistake.offset).error(f"{kind}: {mistake}") from None
-    arguments.node.program = chain(rules) if tests <= LONGEST_CHAIN else index(rules)
+    return chain(rules) if tests <= LONGEST_CHAIN else index(rules)
 
 
 def _place(argument: Argument, offset: int) -> Place:

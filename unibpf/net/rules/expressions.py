@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cache
+import itertools
+import re
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from unibpf.net.values import Addresses
 
 MAX_DEPTH = 100
 _LETTER = r"[\w.\/@:-]"
+_NUMERAL = re.compile(rf"(?<!{_LETTER})[0-9]{_LETTER}*")
 
 
 @cache
@@ -40,9 +44,36 @@ def _parser() -> lark.Lark:
     return lark.Lark(grammar, parser="lalr")
 
 
+@lru_cache(maxsize=4096)
+def _shaped(shape: str) -> lark.Tree[lark.Token]:
+    """Long lists have few shapes of rule, once each number or address is replaced by its count."""
+    return _parser().parse(shape)
+
+
+class _Filler(PhraseReader):
+    """Puts those numbers and addresses back."""
+
+    def __init__(self, addresses: Addresses, numerals: list[str]) -> None:
+        super().__init__(addresses)
+        self._numerals = numerals
+
+    def read(self, phrase: Phrase) -> Condition:
+        return super().read(Phrase(phrase.qualifiers, *map(self._filled, phrase[1:])))
+
+    def _filled(self, word: lark.Token | None) -> lark.Token | None:
+        if word and _NUMERAL.match(word):
+            return lark.Token(word.type, self._numerals[int(word) - 1])
+        return word
+
+
 def read_expression(text: str, addresses: Addresses) -> Condition:
     if text.strip() in ("", "-", "any", "all"):
         return True
+    if "[" not in text:
+        numerals, counts = _NUMERAL.findall(text), itertools.count(1)
+        shape = _NUMERAL.sub(lambda _: str(next(counts)), text)
+        with suppress(lark.UnexpectedInput, Mistake):  # the text itself gives a mistake its place
+            return _condition(_shaped(shape), _Filler(addresses, numerals), MAX_DEPTH)
     try:
         tree = _parser().parse(text)
     except lark.UnexpectedInput as problem:

@@ -40,8 +40,13 @@ def choose_columns(rules: Sequence[Rule]) -> list[Column]:
     return [column for column, _ in variety.most_common(_MAX_COLUMNS)] or [Column(False, 0)]
 
 
-def _accepted(test: Test) -> Iterator[tuple[Column, int]]:
+@lru_cache(maxsize=1 << 16)
+def _accepted(test: Test) -> tuple[tuple[Column, int], ...]:
     """The bytes that a test narrows down, each with a set of 256 bits for its possible values."""
+    return tuple(_narrowed(test))
+
+
+def _narrowed(test: Test) -> Iterator[tuple[Column, int]]:
     offset, size, mask, transport = test.field
     if test.outside and mask > 0xFF and test.high < mask:
         return

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from lark import Token
@@ -172,9 +173,10 @@ def _unknown(word: Token, wanted: ValueError) -> Mistake:
     return Mistake(f"{word[:80]} is not {what} or a word of the language{hint}", word.start_pos)
 
 
-def _qualified(phrase: Phrase) -> _Topic:
+@lru_cache(maxsize=1024)
+def _said_by(qualifiers: tuple[Token, ...]) -> _Topic:
     topic, seen = _Topic(), dict[str, Token]()
-    for word in phrase.qualifiers or ():
+    for word in qualifiers:
         if word == "ether":
             raise Mistake(
                 "ether is not supported, since these rules see a packet from its IP header on; "
@@ -193,6 +195,11 @@ def _qualified(phrase: Phrase) -> _Topic:
             role, topic.ends = "ends", "src" if word == "src" else "dst"
         if seen.setdefault(role, word) != word:
             raise Mistake(f"one test cannot have both {seen[role]} and {word}", word.start_pos)
+    return topic
+
+
+def _qualified(phrase: Phrase) -> _Topic:
+    topic = _Topic(**vars(_said_by(tuple(phrase.qualifiers or ()))))
     if phrase.place:
         if topic.subject:
             raise ValueError(f"{topic.subject} takes no [POS:LEN]")

@@ -1,0 +1,35 @@
+"""Keeps what reading a configuration has worked out, between processes."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import lark
+
+from unibpf.toolchain import cache as kept
+
+T = TypeVar("T")
+
+
+@cache
+def _readers() -> object:
+    folder = Path(__file__).parent
+    return kept.stamp(sorted([*folder.rglob("*.py"), *folder.rglob("*.lark")])), lark.__version__
+
+
+def remembered(work: Callable[[], T], *inputs: object) -> T:
+    """The `inputs` must decide the result.
+
+    Whoever can write to the cache can get code signed, so a pickle there gives away no more.
+    """
+    name = kept.name_for(_readers(), *inputs)
+    if found := kept.get(name):
+        result: T = pickle.loads(found)
+    else:
+        result = work()
+        kept.put(name, pickle.dumps(result))
+    return result
