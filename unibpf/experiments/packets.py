@@ -113,7 +113,7 @@ def frame(flow: Flow, flags: int, size: int, chance: random.Random) -> bytes:
 
 def traffic(among: list[Flow], count: int, sizes: list[int], chance: random.Random) -> list[bytes]:
     """Packets of flows chosen at random. A TCP flow opens, carries data, closes and opens again."""
-    made, opened = [], set()
+    made, opened = [], set[Flow]()
     for flow in chance.choices(among, k=count):
         flags = chance.choice([ACK] * 7 + [FIN | ACK]) if flow in opened else SYN
         (opened.remove if flags & FIN else opened.add)(flow)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import struct
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -110,13 +110,13 @@ class Workload:
             if keys == "prefixes":
                 chosen.sort(key=lambda key: key[0])
         size = shape.value.size
-        make = {
+        makers: dict[str, Callable[[int], bytes]] = {
             "zero": lambda _: bytes(size),
             "random": lambda _: chance.randbytes(size),
             "index": lambda number: number.to_bytes(size, "little"),
             "rule": lambda _: _ANY_RULE.to_bytes(size, "little"),
-        }[values]
-        return b"".join(key + make(number) for number, key in enumerate(chosen))
+        }
+        return b"".join(key + makers[values](number) for number, key in enumerate(chosen))
 
 
 def _prefix(address: bytes, chance: random.Random) -> bytes:

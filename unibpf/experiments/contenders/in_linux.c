@@ -7,7 +7,7 @@
  * Every other pass does all the same but finds no program to call, which gives the floor. */
 #include <unibpf/bpf.h>
 
-enum { LONGEST = 2047, SIZE = 1 << 25, PASSES = 128 };
+enum { LONGEST = 2047, SIZE = 1 << 26, PASSES = 128 };
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
