@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -31,5 +32,6 @@ def remembered(work: Callable[[], T], *inputs: object) -> T:
         result: T = pickle.loads(found)
     else:
         result = work()
-        kept.put(name, pickle.dumps(result))
+        with suppress(RecursionError):  # its reader will say that it is nested too deeply
+            kept.put(name, pickle.dumps(result))
     return result
