@@ -98,8 +98,9 @@ class Merger {
     {
         File *found = nullptr;
         for (File &file : files) {
-            if (!file.status &&
-                (file.status = next(file.handle, &file.header, &file.data)) == PACKET) {
+            if (!file.status)
+                file.status = next(file.handle, &file.header, &file.data);
+            if (file.status == PACKET) {
                 timeval time = file.header->time;
                 file.ns = time.tv_sec < 0 ? 0 : time.tv_sec * SECOND + time.tv_usec;
             }
