@@ -17,7 +17,7 @@ from unibpf.toolchain.source import compile_source
 
 
 class Linux:
-    """The caller keeps to one CPU, whose values a per-CPU map then shows."""
+    """It keeps its thread to one CPU, whose values a per-CPU map then shows."""
 
     def __init__(self, workload: Workload, held: ExitStack) -> None:
         if not linux.available():
@@ -28,6 +28,9 @@ class Linux:
         self._loop = held.enter_context(linux.KernelProgram(loop, "drive"))
         subject = _as_object(workload.path, folder)
         self._program = held.enter_context(linux.KernelProgram(subject, *names))
+        cpus = os.sched_getaffinity(0)
+        held.callback(os.sched_setaffinity, 0, cpus)
+        os.sched_setaffinity(0, {max(cpus)})
         self._loop.map("subject").update(bytes(4), struct.pack("<I", self._program.descriptor))
         self._packets, self._results, self._state = (
             held.enter_context(mmap.mmap(each.descriptor, each.value_size))
