@@ -1,6 +1,6 @@
 """Puts constants where the verifier sees them: the settings, and the divisors of remainders."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,26 +11,34 @@ _COPY, _SUBTRACT = isa.MOV | 8, isa.SUB | 8  # each with a register as its sourc
 _TRUNCATE = [isa.Instruction(isa.ALU64 | shift, imm=32) for shift in (isa.LSH, isa.RSH)]
 
 
+def constant_loaded(
+    program: Program, insn: isa.Instruction, facts: Sequence[flow.Fact]
+) -> int | None:
+    """What the instruction loads, if that is a known place of read-only data."""
+    base = facts[insn.src] if insn.kind == isa.LDX else None
+    if not isinstance(base, flow.InData) or not program.maps[base.map].read_only:
+        return None
+    data = memoryview(program.maps[base.map].entries)[4:]  # past the key
+    offset = base.offset + insn.offset
+    if not 0 <= offset <= len(data) - insn.width:
+        return None
+    extends = insn.mode == isa.MEMSX or insn.width == 8
+    return int.from_bytes(data[offset : offset + insn.width], "little", signed=extends)
+
+
 def fold_constants(program: Program) -> Program:
-    """Turns loads from read-only data into constants."""
+    """Turns loads from read-only data into constants, where one instruction can hold them."""
     if not any(each.is_data and each.read_only for each in program.maps):
         return program
     code = list(program.instructions)
     for start in flow.function_starts(code):
         for pc, facts in flow.analyse(program.instructions, start).facts.items():
             insn = code[pc]
-            base = facts[insn.src] if insn.kind == isa.LDX else None
-            if not isinstance(base, flow.InData) or not program.maps[base.map].read_only:
+            if (value := constant_loaded(program, insn, facts)) is None:
                 continue
-            data = memoryview(program.maps[base.map].entries)[4:]  # past the key
-            offset = base.offset + insn.offset
-            if not 0 <= offset <= len(data) - insn.width:
-                continue
-            extends = insn.mode == isa.MEMSX or insn.width == 8
-            value = int.from_bytes(data[offset : offset + insn.width], "little", signed=extends)
             if value == isa.signed(value, 32):
                 code[pc] = isa.Instruction(isa.ALU64 | isa.MOV, insn.dst, imm=value)
-            elif not extends:
+            elif insn.width < 8:
                 code[pc] = isa.Instruction(isa.ALU32 | isa.MOV, insn.dst, imm=isa.signed(value, 32))
     return replace(program, code=isa.encode(code))
 

@@ -10,6 +10,7 @@ results: the checker has the last word.
 from __future__ import annotations
 
 import re
+from functools import reduce
 from typing import NamedTuple
 
 _NAME = r"%[-\w.]+"
@@ -17,7 +18,7 @@ _FLAGS = r"(?:(?:inbounds|nusw|nuw|nsw|nneg) )*"
 _DEFINITION = re.compile(rf"  ({_NAME}) = (.*)")
 _ACCESS = re.compile(rf"  (?:{_NAME} = load|store) .*?, ptr ({_NAME})(?=, align)")
 _ELEMENT = re.compile(rf"getelementptr {_FLAGS}(.*?), ptr ({_NAME}), (?:i64 ([^,]+)$)?")
-_SUM = re.compile(rf"(?:add|or disjoint) {_FLAGS}(i32|i64) ({_NAME}), (-?\d+)$")
+_SUM = re.compile(rf"(?:add|or disjoint) {_FLAGS}(i32|i64) ({_NAME}), ([^,]+)$")
 _LOW_HALF = re.compile(
     rf"(?:[sz]ext|trunc) {_FLAGS}(i32|i64) ({_NAME}) to i(?:32|64)$"
     rf"|and (i64) ({_NAME}), 4294967295$"
@@ -25,11 +26,15 @@ _LOW_HALF = re.compile(
 # A constant may be added after the mask if it is this small. Where the sum would have wrapped
 # around, it would have met the box's unmapped start; it now meets a guard zone.
 _REACH = 1 << 15
+_DEEPEST = 6
 
 
-class _Root(NamedTuple):
+class _Term(NamedTuple):
     type: str
     name: str
+
+
+_Terms = tuple[_Term, ...]
 
 
 def confine(module: str, cautious: bool) -> str:
@@ -46,12 +51,12 @@ class _Function:
         found = filter(None, map(_DEFINITION.match, self.lines))
         self.definitions = {match[1]: match[2] for match in found}
         self.output: list[str] = []
-        self.bases: dict[_Root | None, str] = {}  # in the current block
+        self.bases: dict[_Terms, str] = {}  # in the current block
 
     def confined(self) -> str:
         for line in self.lines:
             if not line.startswith(" "):
-                self.bases = {None: "%box"}
+                self.bases = {(): "%box"}
             elif (access := _ACCESS.match(line)) and not self._is_private(access[1]):
                 line = line[: access.start(1)] + self._address(access[1]) + line[access.end(1) :]
             elif "%box" in line and " @" not in line:
@@ -70,50 +75,57 @@ class _Function:
         return self.definitions.get(pointer, "").startswith("alloca")
 
     def _address(self, pointer: str) -> str:
-        root, constant = self._split(_Root("ptr", pointer))
-        if root not in self.bases:
-            assert root
-            self.bases[root] = self._value(f"getelementptr i8, ptr %box, i64 {self._masked(root)}")
-        return self._value(f"getelementptr i8, ptr {self.bases[root]}, i64 {constant}")
+        terms, constant = self._split(_Term("ptr", pointer))
+        if terms not in self.bases:
+            offset = self._masked(terms)
+            self.bases[terms] = self._value(f"getelementptr i8, ptr %box, i64 {offset}")
+        constant = constant if terms else constant % 2**32
+        return self._value(f"getelementptr i8, ptr {self.bases[terms]}, i64 {constant}")
 
-    def _is_loaded(self, root: _Root) -> bool:
+    def _is_loaded(self, term: _Term) -> bool:
         """Whether it extends a load of 32 bits, which needs no mask and is no loop's counter."""
-        extension = re.match(rf"zext {_FLAGS}i32 ({_NAME})", self.definitions.get(root.name, ""))
+        extension = re.match(rf"zext {_FLAGS}i32 ({_NAME})", self.definitions.get(term.name, ""))
         source = self.definitions.get(extension[1], "") if extension else ""
         return source.startswith("load i32") and not self.cautious
 
     def _hidden(self, kind: str, value: str) -> str:
         return self._value(f'call {kind} asm "", "=r,0"({kind} {value}) nounwind memory(none)')
 
-    def _masked(self, root: _Root) -> str:
-        if self._is_loaded(root):
-            return root.name
-        offset = root.name
-        if root.type != "i32":
-            cast = "ptrtoint" if root.type == "ptr" else "trunc"
-            offset = self._value(f"{cast} {root.type} {offset} to i32")
+    def _low_half(self, term: _Term) -> str:
+        cast = {"ptr": "ptrtoint", "i64": "trunc", "i32": "bitcast"}[term.type]
+        return self._value(f"{cast} {term.type} {term.name} to i32")
+
+    def _masked(self, terms: _Terms) -> str:
+        if len(terms) == 1 and self._is_loaded(terms[0]):
+            return terms[0].name
+        offset = reduce(lambda a, b: self._value(f"add i32 {a}, {b}"), map(self._low_half, terms))
         if self.cautious:
             return self._value(f"zext i32 {self._hidden('i32', offset)} to i64")
         return self._hidden("i64", self._value(f"zext i32 {offset} to i64"))
 
-    def _split(self, root: _Root) -> tuple[_Root | None, int]:
-        """Into what varies, if anything does, and a constant. Nearby accesses then share a mask."""
-        constant = 0
-        while root.name.startswith("%") and root.name != "%box" and not self._is_loaded(root):
-            inner, step = self._step(self.definitions.get(root.name, ""))
-            if not inner or (inner.name != "%box" and abs(constant + step) > _REACH):
-                return root, constant
-            root, constant = inner, constant + step
-        return (None, constant % 2**32) if root.name == "%box" else (root, constant)
+    def _split(self, term: _Term, depth: int = 0) -> tuple[_Terms, int]:
+        """Into terms that vary, and a constant. Nearby accesses then share a mask."""
+        if term.name == "%box":
+            return (), 0
+        if re.fullmatch(r"-?\d+", term.name):
+            return (), int(term.name)
+        parts = () if depth == _DEEPEST or self._is_loaded(term) else self._parts(term)
+        found = [self._split(part, depth + 1) for part in parts]
+        terms = tuple(each for varying, _ in found for each in varying)
+        constant = sum(constant for _, constant in found)
+        # A sum of several terms is worked out again only if that frees a constant.
+        worth = len(terms) == 1 or (len(terms) == 2 and constant)
+        if found and (not terms or (worth and abs(constant) <= _REACH)):
+            return terms, constant
+        return (term,), 0
 
-    def _step(self, definition: str) -> tuple[_Root | None, int]:
+    def _parts(self, term: _Term) -> _Terms:
+        """Those whose low halves add up to its own."""
+        definition = self.definitions.get(term.name, "")
         if (match := _ELEMENT.match(definition)) and match[1] == "i8" and match[3]:
-            if re.fullmatch(r"-?\d+", match[3]):
-                return _Root("ptr", match[2]), int(match[3])
-            if match[2] == "%box":
-                return _Root("i64", match[3]), 0
-        elif match := _SUM.match(definition):
-            return _Root(match[1], match[2]), int(match[3])
-        elif match := _LOW_HALF.match(definition):
-            return _Root(match[1] or match[3], match[2] or match[4]), 0
-        return None, 0
+            return _Term("ptr", match[2]), _Term("i64", match[3])
+        if match := _SUM.match(definition):
+            return _Term(match[1], match[2]), _Term(match[1], match[3])
+        if match := _LOW_HALF.match(definition):
+            return (_Term(match[1] or match[3], match[2] or match[4]),)
+        return ()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from unibpf import _native
 from unibpf.toolchain import flow, frame, isa
+from unibpf.toolchain.constants import constant_loaded
 from unibpf.toolchain.native.ir import Value, Writer
 from unibpf.toolchain.program import Program
 
@@ -94,6 +95,9 @@ class Memory(Writer):
         return isa.signed(isa.wide_immediate(self.code, pc), 64)
 
     def access(self, insn: isa.Instruction, facts: Sequence[flow.Fact]) -> None:
+        if (constant := constant_loaded(self.program, insn, facts)) is not None:
+            self.set(insn.dst, constant)
+            return
         bits, base = 8 * insn.width, insn.src if insn.kind == isa.LDX else insn.dst
         pointer = self.address(base, facts[base], insn.offset)
         if insn.kind == isa.LDX:
