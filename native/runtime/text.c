@@ -5,7 +5,8 @@
 void ub_write(struct ub_text *text, const void *bytes, size_t size)
 {
     size = ub_min(size, text->size - text->used);
-    memcpy(text->start + text->used, bytes, size);
+    if (size) /* with none, either pointer may be NULL */
+        memcpy(text->start + text->used, bytes, size);
     text->used += size;
 }
 
@@ -26,8 +27,10 @@ static uint64_t encode_four(uint64_t bytes)
 void ub_write_hex(struct ub_text *text, const void *bytes, size_t size)
 {
     const uint8_t *from = bytes;
-    char *to = text->start + text->used;
     size = ub_min(size, (text->size - text->used) / 2);
+    if (!size)
+        return;
+    char *to = text->start + text->used;
     size_t at = 0;
     for (uint32_t four = 0; at + 4 <= size; at += 4) {
         memcpy(&four, from + at, 4);
