@@ -1,5 +1,7 @@
 """A fourth port: the runtime of a shipped guest image, on an emulated CPU that a test can steer."""
 
+import os
+import platform
 import random
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from unicorn import x86_const as x86
 from unibpf.guests.console import Console
 from unibpf.guests.guest import Guest
 from unibpf.guests.settings import Settings
+from unibpf.tools import BUILT
 
 PAGE = 4096
 # No number that a program comes by honestly looks like one of these addresses.
@@ -58,8 +61,9 @@ CPUS = {
 class Machine:
     """Nothing traps here: all that is reserved is mapped, so a wrong path never ends early."""
 
-    def __init__(self, image, **settings):
-        with image.open("rb") as file:
+    def __init__(self, **settings):
+        architecture = os.environ.get("UNIBPF_ARCH") or platform.machine()
+        with (BUILT / f"guest-{architecture}.elf").open("rb") as file:
             self._load(ELFFile(file))
         self.uc.mem_map(STACK, HEAP - STACK)
         self.reserved, self._output, self._chance = [], b"", random.Random(1)

@@ -132,6 +132,8 @@ class Mispredictor:
             self._frame = self.uc.reg_read(self.machine.cpu.sp)
             self._end = self.machine.return_address()
             self._writes, self._written, self._forks = [], {}, {}
+            if not self.machine.cpu.link:  # the return address
+                self._written = dict.fromkeys(range(self._frame, self._frame + 8), 0)
             self._touched, self._on_block = self._real, self._follow
             self._last = self._block(start, size)
 

@@ -7,18 +7,12 @@ import pytest
 from pexpect.socket_pexpect import SocketSpawn
 
 import unibpf
+from tests.security.hostile import WILD, every_helper, words
 from tests.support import HASH, HELLO, Gullible, boot, send_bundle
 from unibpf import Fault
 from unibpf.guests.connection import ENGINES
 
 pytestmark = pytest.mark.security
-
-# The guest's image, its heap, kernel addresses, and the edges of the box.
-WILD = [0, 8, 0xFFFF, 0x200000, 0x7FFFFFFF, 0xFFFFFFFC, 2**32, 2**47, 2**63, 2**64 - 1]
-
-
-def words(*numbers):
-    return b"".join(number.to_bytes(8, "little") for number in numbers)
 
 
 @pytest.fixture
@@ -84,29 +78,12 @@ def test_an_unwritten_stack_shows_nothing_of_the_guest(load, asm):
     assert load(asm(f"r0 = 0; {reads}; exit")).run().value == 0
 
 
-EVERY_HELPER = """
-    MAP(a, HASH, 4, __u64, __u64); MAP(b, ARRAY, 4, __u32, __u64); MAP(c, LRU_HASH, 2, __u32, int);
-    MAP(d, LPM_TRIE, 4, __u64, __u64); MAP(e, PROG_ARRAY, 4, __u32, __u32);
-    KEYLESS(f, RINGBUF, 4096); KEYLESS(g, PERF_EVENT_ARRAY, 1);
-    struct { __uint(type, BPF_MAP_TYPE_QUEUE); __uint(max_entries, 2); __type(value, __u64); }
-        h SEC(".maps");
-    #define CALL(id) if (in[0] == id) return ((long (*)(long, long, long, long, long))id)(\\
-        in[1], in[2], in[3], in[4], in[5]);
-    SEC("xdp") int entry(struct xdp_md *ctx) {
-        volatile long *in = (void *)(long)ctx->data;
-        %s
-        *(volatile long *)in[1] = in[2];
-        return 0;
-    }
-"""
-
-
-def test_helpers_and_maps_withstand_hostile_arguments_and_corruption(guest, load, c):
+def test_helpers_and_maps_withstand_hostile_arguments_and_corruption(guest, load, c, bystander):
     ids = list(guest.spec.helpers_for(guest.spec.program_types["xdp"]))
-    ext = load(c(EVERY_HELPER % " ".join(f"CALL({number})" for number in ids)))
+    ext = load(c(every_helper(guest.spec)))
     chance, faults = random.Random(1), 0
     in_maps = [0x100000 + 0x2000 * page + 8 * word for page in range(12) for word in range(6)]
-    kinds = [WILD, in_maps, range(10), range(10), [0x40100, 0x1FF00]]
+    kinds = [WILD, in_maps, range(10), range(10), [0x40100, 0x1FF00, 0x38400, 0x38800]]
     for _ in range(1500):
         arguments = (chance.choice(chance.choice(kinds)) for _ in range(5))
         try:

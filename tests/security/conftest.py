@@ -1,0 +1,75 @@
+"""`pytest -m security` ends with two tables: the tests that passed, and what each program did."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pytest
+
+from tests.support import WORDS
+from unibpf.guests.connection import ENGINES
+
+
+@pytest.fixture
+def report(record_property):
+    """Fills one cell of the table of programs."""
+    return lambda row, column, outcome: record_property("cell", (row, column, outcome))
+
+
+@pytest.fixture
+def bystander(guest):
+    """Another extension and the guest's store, which must come through unchanged."""
+    ext = guest.load(WORDS)
+    guest.command("bpf_map_put 77 78 79")
+    assert ext.run(b"word").value == 1
+    before = guest.command("bpf_map_get 77 78")
+    yield
+    assert ext.run(b"word").value == 2
+    assert guest.command("bpf_map_get 77 78") == before
+
+
+def _table(title, rows):
+    columns = sorted({column for cells in rows.values() for column in cells})
+    lines = [[title, *(column[-1] for column in columns)]]
+    lines += [[row, *(cells.get(each, "-") for each in columns)] for row, cells in rows.items()]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return ["", *("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)]
+
+
+def _tests(reports):
+    counts = defaultdict(lambda: defaultdict(Counter))
+    for each in reports:
+        subject = Path(each.location[0]).stem.removeprefix("test_").replace("_", " ")
+        parameters = each.nodeid.partition("[")[2].rstrip("]").split("-")
+        engine = next((name for name in ENGINES if name in parameters), None)
+        counts[subject][engine is None, engine or "any engine"][each.outcome] += 1
+    return {
+        subject: {
+            column: ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+            for column, outcomes in cells.items()
+        }
+        for subject, cells in sorted(counts.items())
+    }
+
+
+def _programs(reports):
+    """Engines and ports that agree share one word."""
+    seen = defaultdict(lambda: defaultdict(dict))
+    for each in reports:
+        for row, column, outcome in (cell for name, cell in each.user_properties if name == "cell"):
+            seen[row][column][outcome] = True
+    return {
+        row: {column: " / ".join(outcomes) for column, outcomes in cells.items()}
+        for row, cells in seen.items()
+    }
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if "security" not in config.getoption("markexpr"):
+        return
+    kinds = ("passed", "failed", "error", "skipped")
+    reports = [each for kind in kinds for each in terminalreporter.stats.get(kind, ())]
+    terminalreporter.section("security")
+    for title, rows in (("Tests of", _tests(reports)), ("Program", _programs(reports))):
+        for line in _table(title, rows) if rows else ():
+            terminalreporter.line(line)
