@@ -22,7 +22,7 @@ add_executable(fuzzer EXCLUDE_FROM_ALL fuzzer.c fuzzed_port.c
 target_compile_options(fuzzer PRIVATE -UNDEBUG -iquote${PROJECT_SOURCE_DIR}/native/runtime
                        -iquote${PROJECT_SOURCE_DIR}/native/python)
 target_link_libraries(fuzzer PRIVATE runtime_sanitized)
-set(wrapped ub_allocate ub_native_engine unibpf_port_reserve unibpf_port_release unibpf_port_random
-    unibpf_port_monotonic_ns unibpf_port_read_file)
+set(wrapped ub_allocate ub_native_engine unibpf_port_reserve unibpf_port_commit
+    unibpf_port_release unibpf_port_random unibpf_port_monotonic_ns unibpf_port_read_file)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 target_link_options(fuzzer PRIVATE ${sanitize} -fuse-ld=lld LINKER:--gc-sections ${wrapped})

@@ -21,25 +21,34 @@ struct ub_span shared_file;
 bool verbose;
 static uint64_t now;
 static size_t ranges;
+static size_t committed;
 
 void port_reset(void)
 {
     assert(!ranges && "the runtime has leaked memory");
-    now = 0;
+    now = committed = 0;
+}
+
+/* An input that asks for more finds the guest out of memory. */
+bool __real_unibpf_port_commit(void *start, size_t size);
+bool __wrap_unibpf_port_commit(void *start, size_t size)
+{
+    if (size > MOST_MEMORY - committed)
+        return false;
+    committed += size;
+    return __real_unibpf_port_commit(start, size);
 }
 
 /* A page lies on each side. Around a box it is a canary, and around all else it traps.
  * ASan's own mmap would spend most of the time clearing its shadow. */
 void *__wrap_unibpf_port_reserve(size_t size)
 {
-    if (size > MOST_MEMORY && size < BOX)
-        return NULL;
     long start = syscall(SYS_mmap, NULL, size + 2 * UNIBPF_PAGE, PROT_NONE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == -1)
         return NULL;
     for (size_t at = 0; size >= BOX && at <= UNIBPF_PAGE + size; at += UNIBPF_PAGE + size) {
-        unibpf_port_commit((char *)start + at, UNIBPF_PAGE);
+        __real_unibpf_port_commit((char *)start + at, UNIBPF_PAGE);
         memset((char *)start + at, CANARY, UNIBPF_PAGE);
     }
     ranges++;

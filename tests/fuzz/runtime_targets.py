@@ -187,6 +187,21 @@ def packets_target():
     return "\f".join(load_pipeline(text) + feeding("net-feed $P") for text in texts), seeds
 
 
+def with_extreme_settings(graphs):
+    """For each setting of each class, a graph in which only that one is extreme, or missing."""
+    seen = set()
+    for graph in graphs:
+        for element in (each for kind, each in split(graph) if kind == _native.SECTION_ELEMENT):
+            kind, *settings = (each for _, each in split(element[8:]))
+            for setting in settings:
+                head, size = setting[:32], len(setting) - 32
+                if (kind, head[8:]) not in seen:
+                    seen.add((kind, head[8:]))
+                    values = [bytes(size), b"\xff" * size, b"\1".ljust(size, b"\0")[:size]]
+                    for changed in (*(head + each for each in values), head[:8] + bytes(24 + size)):
+                        yield graph.replace(element, element.replace(setting, changed))
+
+
 def graph_target():
     texts = [NAT, *map(bench, damaged.ELEMENTS)]
     texts += [
@@ -194,6 +209,8 @@ def graph_target():
         for each in (
             f"BPFFilter(ID 1, FILE {FILTER})",
             "Classifier(12/0800)",
+            "PaintTee(0) -> IPClassifier(udp)",
+            "Queue(2) -> PullTee",
             "Paint(1) -> Counter -> Print(a) -> Unstrip(2) -> HashSwitch(1, 2)",
         )
     ]
@@ -202,7 +219,8 @@ def graph_target():
         struct.pack("<QIIHH", 0, len(each), 0, 0, 0) + each for each in sound_packets()
     )
     script = f"net-load $B\n{feeding(f'net-feed {records.hex()}')}"
-    return script, [without_notes(pipeline_bundle(text)) for text in texts]
+    graphs = [without_notes(pipeline_bundle(text)) for text in texts]
+    return script, [*graphs, *with_extreme_settings(graphs)]
 
 
 def control_target():
