@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from experiments import native
+from unibpf.experiments import native
 from tests.fuzz import runtime_targets
 from tests.fuzz.runtime_targets import program_bundle, spec
 from tests.support import WORDS, compile_object, sections_of
