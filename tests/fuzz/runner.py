@@ -10,10 +10,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from unibpf.experiments import native
 from tests.fuzz import runtime_targets
 from tests.fuzz.runtime_targets import program_bundle, spec
 from tests.support import WORDS, compile_object, sections_of
+from unibpf.experiments import native
 
 HOST_SEEDS = {
     "spec": lambda: [str(spec()).encode()],

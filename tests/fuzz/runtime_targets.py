@@ -231,6 +231,7 @@ def control_target():
     request = control.REQUEST.pack(b"UniBPFc1", ticket, 1, 7, bytes(32))
     name = struct.pack("<Q", 3) + b"a/b"
     messages = [request, request + b"a/b" + bytes(64), b"control\1" + bytes(7) + name * 2]
+    messages += [request[:-1] + b"\1a/b" + bytes(64)]  # a stranger's key
     seeds = [bytes([source]) + bytes(control.HEADERS / UDP() / each) for each in messages]
     return load_pipeline(text) + feeding("net-feed $P"), seeds
 

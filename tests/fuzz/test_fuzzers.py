@@ -6,6 +6,7 @@ import pytest
 
 import unibpf
 from tests.fuzz import native_programs, runner
+from tests.support import cli
 
 pytestmark = pytest.mark.security
 
@@ -42,3 +43,12 @@ def test_a_program_name_that_no_file_can_have():
     name = "x" * 5000
     with pytest.raises(unibpf.Error, match="cannot read"):
         unibpf.local(pipeline=unibpf.Configuration(f'Idle -> BPFFilter(FILE "{name}") -> Discard'))
+
+
+def test_a_capture_name_that_no_file_can_have(tmp_path):
+    (path := tmp_path / "a.click").write_text(
+        f"InfiniteSource(LIMIT 1, STOP true) -> ToDump({'x' * 5000})"
+    )
+    done = cli("net", "run", path)
+    assert done.returncode == 2
+    assert "cannot write" in done.stderr
