@@ -42,10 +42,12 @@ def _tests(reports):
         subject = Path(each.location[0]).stem.removeprefix("test_").replace("_", " ")
         parameters = each.nodeid.partition("[")[2].rstrip("]").split("-")
         engine = next((name for name in ENGINES if name in parameters), None)
-        counts[subject][engine is None, engine or "any engine"][each.outcome] += 1
+        port = next((name for name in ("local", "vm") if name in parameters), None)
+        heading = " ".join(filter(None, (port, engine))) if port else "other"
+        counts[subject][port is None, heading][each.outcome] += 1
     return {
         subject: {
-            column: ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+            column: ", ".join(f"{n} {kind}".removesuffix(" passed") for kind, n in outcomes.items())
             for column, outcomes in cells.items()
         }
         for subject, cells in sorted(counts.items())
@@ -70,6 +72,6 @@ def pytest_terminal_summary(terminalreporter, config):
     kinds = ("passed", "failed", "error", "skipped")
     reports = [each for kind in kinds for each in terminalreporter.stats.get(kind, ())]
     terminalreporter.section("security")
-    for title, rows in (("Tests of", _tests(reports)), ("Program", _programs(reports))):
+    for title, rows in (("Tests passed", _tests(reports)), ("Program", _programs(reports))):
         for line in _table(title, rows) if rows else ():
             terminalreporter.line(line)

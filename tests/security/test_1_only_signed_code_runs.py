@@ -9,15 +9,15 @@ from unibpf import Error, Key, Spec
 pytestmark = pytest.mark.security
 
 
-def test_a_key_that_the_guest_does_not_trust(vm):
+def test_a_key_that_the_guest_does_not_trust(guest):
     with pytest.raises(Error, match="which this guest does not trust"):
-        vm.load(unibpf.sign(HASH, key=Key()))
+        guest.load(unibpf.sign(HASH, key=Key()))
 
 
 @pytest.mark.unibpf(keys=[])
-def test_a_guest_with_no_key_loads_nothing(vm):
+def test_a_guest_with_no_key_loads_nothing(guest):
     with pytest.raises(Error, match="trusts no key"):
-        vm.load(HASH)
+        guest.load(HASH)
 
 
 def test_a_guest_trusts_each_key_that_it_was_booted_with():
@@ -27,18 +27,18 @@ def test_a_guest_trusts_each_key_that_it_was_booted_with():
             assert guest.load(unibpf.sign(HASH, key=key)).run(b"Hello").value == HELLO
 
 
-def test_a_change_to_any_byte_is_refused(vm, asm):
+def test_a_change_to_any_byte_is_refused(guest, asm):
     good = bytes(unibpf.sign(asm("r0 = 1; exit")))
     for at in range(len(good)):
         with pytest.raises(Error, match="bundle"):
-            send_bundle(vm, good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :])
-    assert vm.extensions == []
-    assert send_bundle(vm, good) == "1\n"
+            send_bundle(guest, good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :])
+    assert guest.extensions == []
+    assert send_bundle(guest, good) == "1\n"
 
 
-def test_an_unverified_bundle_needs_the_policy(vm):
+def test_an_unverified_bundle_needs_the_policy(guest):
     with pytest.raises(Error, match="booted without allow_unverified"):
-        vm.load(HASH, verify=False)
+        guest.load(HASH, verify=False)
 
 
 @pytest.mark.parametrize("policy", ["allow_unverified", "lab"])
@@ -49,13 +49,13 @@ def test_a_relaxed_guest_still_wants_a_signature(policy):
             guest.load(unibpf.sign(HASH, verify=False, key=Key()))
 
 
-def test_a_bundle_holds_only_in_its_period(vm):
+def test_a_bundle_holds_only_in_its_period(guest):
     now, hour = datetime.now(UTC), timedelta(hours=1)
     with pytest.raises(Error, match="expired"):
-        vm.load(unibpf.sign(HASH, not_before=now - 2 * hour, not_after=now - hour))
+        guest.load(unibpf.sign(HASH, not_before=now - 2 * hour, not_after=now - hour))
     with pytest.raises(Error, match="not valid for another"):
-        vm.load(unibpf.sign(HASH, not_before=now + hour))
-    assert vm.load(unibpf.sign(HASH, not_before=now - hour, not_after=hour)).id == 1
+        guest.load(unibpf.sign(HASH, not_before=now + hour))
+    assert guest.load(unibpf.sign(HASH, not_before=now - hour, not_after=hour)).id == 1
 
 
 @pytest.mark.parametrize(
@@ -65,11 +65,11 @@ def test_a_bundle_holds_only_in_its_period(vm):
         ("executable:0,18", "executable:0,1000", "program type that this guest does not have"),
     ],
 )
-def test_a_bundle_verified_against_another_spec(vm, true, false, cause):
-    assert true in str(vm.spec)
+def test_a_bundle_verified_against_another_spec(guest, true, false, cause):
+    assert true in str(guest.spec)
     source = "programs/security/helper_type.c" if "printk" in true else WORDS
     with pytest.raises(Error, match=cause):
-        vm.load(unibpf.sign(source, spec=Spec(str(vm.spec).replace(true, false))))
+        guest.load(unibpf.sign(source, spec=Spec(str(guest.spec).replace(true, false))))
 
 
 def test_a_bundle_for_another_abi():
@@ -80,10 +80,10 @@ def test_a_bundle_for_another_abi():
         send_bundle(guest, signed(bytes(sections), key))
 
 
-def test_the_bare_socket_runs_no_code(vm, tmp_path):
+def test_the_bare_socket_runs_no_code(guest, tmp_path):
     obj = compile_object(HASH, tmp_path / "hash.o")
     with pytest.raises(Error, match="not a bundle"):
-        send_bundle(vm, obj.read_bytes())
+        send_bundle(guest, obj.read_bytes())
     with pytest.raises(Error, match="unknown command"):
-        vm.command(f"bpf_exec {obj} hash")
-    assert vm.extensions == []
+        guest.command(f"bpf_exec {obj} hash")
+    assert guest.extensions == []

@@ -10,7 +10,7 @@ from unibpf.toolchain.prevail import Prevail
 pytestmark = pytest.mark.security
 
 
-def test_a_file_that_changes_after_it_was_read(vm, engine, tmp_path):
+def test_a_file_that_changes_after_it_was_read(guest, engine, tmp_path):
     path, seen = tmp_path / "answer.s", []
     path.write_text('.section executable, "ax"\nr0 = 1\nexit\n')
 
@@ -20,9 +20,9 @@ def test_a_file_that_changes_after_it_was_read(vm, engine, tmp_path):
             seen.append(program.code)
             return super().verify(program, checks)
 
-    ext = vm.load(path, engine=engine, verifier=Meddler())
+    ext = guest.load(path, engine=engine, verifier=Meddler())
     assert ext.run().value == 1
-    in_guest = unibpf.Bundle(bytes.fromhex(vm.command(f"ext-bundle {ext.id} 0")))
+    in_guest = unibpf.Bundle(bytes.fromhex(guest.command(f"ext-bundle {ext.id} 0")))
     assert [program.code for program in in_guest.programs] == seen
 
 
@@ -45,12 +45,12 @@ def test_a_denied_program_is_never_signed():
         unibpf.sign("programs/security/out_of_bounds.c", key=Watched())
 
 
-def test_constants_cannot_change_after_verifying(vm, c):
-    ext = vm.load(c("const volatile __u32 limit = 3; MAIN { return limit; }"))
+def test_constants_cannot_change_after_verifying(guest, c):
+    ext = guest.load(c("const volatile __u32 limit = 3; MAIN { return limit; }"))
     with pytest.raises(Error, match="cannot change"):
-        vm.command(f"data-write {ext.id} 0 0 ff")
+        guest.command(f"data-write {ext.id} 0 0 ff")
     with pytest.raises(Error, match="use data-read"):
-        vm.command(f"map-update {ext.id} 0 0 00000000ffffffff")
+        guest.command(f"map-update {ext.id} 0 0 00000000ffffffff")
     assert ext.run().value == ext.globals["limit"] == 3
 
 

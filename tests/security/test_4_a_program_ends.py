@@ -9,38 +9,38 @@ UNTIL_THE_CLOCK_MOVES = "MAIN { while (!bpf_ktime_get_ns()); return 1; }"
 
 
 @pytest.mark.parametrize("text", ["loop:; goto loop", "r0 = 0; loop:; if r0 == 0 goto loop; exit"])
-def test_a_loop_with_no_way_out_is_denied(vm, asm, text):
+def test_a_loop_with_no_way_out_is_denied(guest, asm, text):
     with pytest.raises(Denied, match="no way out"):
-        vm.load(asm(text))
+        guest.load(asm(text))
 
 
-def test_the_budget_ends_a_loop_that_the_verifier_lets_through(vm, engine, c):
-    ext = vm.load(c(UNTIL_THE_CLOCK_MOVES), engine=engine)
+def test_the_budget_ends_a_loop_that_the_verifier_lets_through(guest, engine, c):
+    ext = guest.load(c(UNTIL_THE_CLOCK_MOVES), engine=engine)
     with pytest.raises(Fault, match="budget of 100000"):
         ext.run()
-    vm.clock = 1
+    guest.clock = 1
     assert ext.run().value == 1
 
 
-def test_require_termination_denies_it(vm, c):
+def test_require_termination_denies_it(guest, c):
     with pytest.raises(Denied, match="not proved to end"):
-        vm.load(c(UNTIL_THE_CLOCK_MOVES), require_termination=True)
+        guest.load(c(UNTIL_THE_CLOCK_MOVES), require_termination=True)
 
 
-def test_the_budget_covers_calls(vm, engine, asm):
+def test_the_budget_covers_calls(guest, engine, asm):
     levels = "".join(f"f{n}:; {f'call f{n + 1}; ' * 12} exit;" for n in range(7))
-    ext = vm.load(asm(f"{levels} f7:; r0 = 0; exit"), engine=engine, verifier=Gullible())
+    ext = guest.load(asm(f"{levels} f7:; r0 = 0; exit"), engine=engine, verifier=Gullible())
     with pytest.raises(Fault, match="budget"):
         ext.run()
 
 
-def test_recursion_ends(vm, engine, asm):
-    ext = vm.load(asm("call f; exit; f:; call f; exit"), engine=engine, verifier=Gullible())
+def test_recursion_ends(guest, engine, asm):
+    ext = guest.load(asm("call f; exit; f:; call f; exit"), engine=engine, verifier=Gullible())
     with pytest.raises(Fault, match="more than 8 frames"):
         ext.run()
 
 
-def test_the_budget_covers_the_work_of_helpers(vm, engine, c):
+def test_the_budget_covers_the_work_of_helpers(guest, engine, c):
     text = """
         __u32 big[16000];
         MAIN {
@@ -51,10 +51,10 @@ def test_the_budget_covers_the_work_of_helpers(vm, engine, c):
         }
     """
     with pytest.raises(Fault, match="budget"):
-        vm.load(c(text), engine=engine).run()
+        guest.load(c(text), engine=engine).run()
 
 
-def test_one_budget_covers_a_chain_of_tail_calls(vm, engine, c):
+def test_one_budget_covers_a_chain_of_tail_calls(guest, engine, c):
     text = """
         MAP(next, PROG_ARRAY, 1, __u32, __u32);
         MAIN {
@@ -64,13 +64,13 @@ def test_one_budget_covers_a_chain_of_tail_calls(vm, engine, c):
             return 5;
         }
     """
-    ext = vm.load(c(text), engine=engine)
+    ext = guest.load(c(text), engine=engine)
     assert ext.run().value == 5
     ext.maps["next"][0] = "entry"
     with pytest.raises(Fault, match="budget"):
         ext.run()
 
 
-def test_each_run_gets_a_whole_budget(vm, engine, asm):
+def test_each_run_gets_a_whole_budget(guest, engine, asm):
     text = "r0 = 0; loop:; r0 += 1; if r0 < 40000 goto loop; exit"
-    assert vm.load(asm(text), engine=engine).run(repeat=5).value == 40000
+    assert guest.load(asm(text), engine=engine).run(repeat=5).value == 40000

@@ -109,7 +109,8 @@ def branches(machine, function):
 
 
 def test_no_wrong_path_of_a_helper_leaves_the_box(machine, c):
-    subject = Subject(machine, c, "xdp", "native")
+    """On `jit`, which inlines none of them."""
+    subject = Subject(machine, c, "xdp", "jit")
     cpu = Mispredictor(machine)
     calls = [*map_calls(), *OTHER_CALLS]
     calls += [(name,) for name in subject.helpers.keys() - {call[0] for call in calls}]
@@ -130,7 +131,7 @@ def test_no_wrong_path_of_a_helper_leaves_the_box(machine, c):
 
 
 def test_a_map_helper_is_safe_in_an_extension_with_no_maps(machine, c):
-    subject = Subject(machine, c, "bpffilter", "native", maps="")
+    subject = Subject(machine, c, "bpffilter", "jit", maps="")
     cpu = Mispredictor(machine)
     for name in subject.helpers:
         if name.endswith("_elem"):
@@ -141,8 +142,8 @@ def test_a_map_helper_is_safe_in_an_extension_with_no_maps(machine, c):
     assert not cpu.escapes
 
 
-def test_jitted_code_is_confined_too(machine, c):
-    subject = Subject(machine, c, "xdp", "jit")
+def test_native_code_and_its_gates_are_confined_too(machine, c):
+    subject = Subject(machine, c, "xdp", "native")
     cpu = Mispredictor(machine)
     for call in [*map_calls(), *OTHER_CALLS][::4]:
         subject.call(*call)
@@ -201,7 +202,7 @@ def remove_clamps(machine, function):
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_a_missing_clamp_is_noticed(machine, c, function, call):
-    subject = Subject(machine, c, "xdp", "native")
+    subject = Subject(machine, c, "xdp", "jit")
     cpu = Mispredictor(machine)
     subject.call(*call)
     assert not cpu.escapes

@@ -2,7 +2,7 @@
 
 import pytest
 
-from unibpf import Denied, Fault
+from unibpf import Denied
 
 pytestmark = pytest.mark.security
 
@@ -32,11 +32,3 @@ def test_it_is_denied(vm, file, name, reason, source):
         f"  instruction {denied.instruction}: {denied.disassembly}",
     ]
     assert vm.extensions == []
-
-
-@pytest.mark.unibpf(allow_unverified=True, budget=10_000)
-@pytest.mark.parametrize("file", ["null_pointer.c", "endless_loop.c", "helper_type.c"])
-def test_the_box_stops_it_when_the_verifier_is_skipped(vm, engine, file):
-    ext = vm.load(f"programs/security/{file}", engine=engine, verify=False)
-    with pytest.raises(Fault):
-        ext.run(b"data")

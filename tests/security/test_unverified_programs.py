@@ -9,7 +9,6 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 
 import unibpf
 from tests.security.hostile import words
-from tests.support import WORDS
 
 BUDGET = 1_000_000
 pytestmark = [pytest.mark.security, pytest.mark.unibpf(allow_unverified=True, budget=BUDGET)]
