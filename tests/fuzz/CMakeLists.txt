@@ -17,8 +17,8 @@ list(FILTER cryptography INCLUDE REGEX "/monocypher")
 set_source_files_properties(${borrowed} PROPERTIES COMPILE_OPTIONS -fno-sanitize=alignment,function)
 set_source_files_properties(${cryptography} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
-add_executable(fuzzer EXCLUDE_FROM_ALL fuzzer.c fuzzed_port.c
-               ${PROJECT_SOURCE_DIR}/native/python/port.c)
+file(GLOB port ${PROJECT_SOURCE_DIR}/native/python/*.c)
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzzer.c fuzzed_port.c ${port})
 target_compile_options(fuzzer PRIVATE -UNDEBUG -iquote${PROJECT_SOURCE_DIR}/native/runtime
                        -iquote${PROJECT_SOURCE_DIR}/native/python)
 target_link_libraries(fuzzer PRIVATE runtime_sanitized)
