@@ -6,7 +6,7 @@ BIN := .venv/bin
 # Folders are listed too, so that a removed file also leads to a rebuild.
 NATIVE := CMakeLists.txt $(shell find cmake guest native unibpf/include -not -path '*/target*') \
 	unibpf/experiments/native/CMakeLists.txt $(wildcard unibpf/experiments/contenders/*.[cht]*) \
-	tests/guest/CMakeLists.txt
+	tests/guest/CMakeLists.txt tests/fuzz/CMakeLists.txt
 C_FILES := $(shell find guest native programs tests unibpf \
 	-name '*.[ch]' -o -name '*.cpp')
 BUILD = $(firstword $(wildcard build/cp*))
@@ -15,7 +15,7 @@ CRATE := --manifest-path native/verifier/Cargo.toml
 install = $(BIN)/pip install --quiet --no-build-isolation --editable $(1) && \
 	sed -i '1i "PYTEST_DONT_REWRITE"' .venv/lib/*/site-packages/_editable_*unibpf.py
 
-.PHONY: setup demo notebook refresh-notebooks test lint format bench wheel clean tools dev-tools dev
+.PHONY: setup demo notebook refresh-notebooks test fuzz lint format bench wheel clean tools dev-tools dev
 
 setup: .venv/built
 
@@ -31,6 +31,9 @@ refresh-notebooks: dev
 test: dev
 	$(BIN)/pytest
 	$(BIN)/pytest -m machine --arch $(filter-out $(shell uname -m),x86_64 aarch64)
+
+fuzz: dev
+	$(BIN)/python -m tests.fuzz
 
 lint: dev
 	$(BIN)/ruff check

@@ -41,13 +41,16 @@ MULTIPLYING = {"EtherSwitch", "IPOutputCombo", "IPFragmenter"}
 ABSORBING = {"ARPQuerier", "IPReassembler"}
 
 
-@cache
-def damaged():
-    chance = random.Random(1)
+def sound():
     packets = [udp(), udp(2000), ip() / TCP(), ip() / ICMP(), ip() / ICMP(type=3, code=3) / udp()]
     packets += [udp(99, options=IPOption(bytes.fromhex(each))) for each in OPTIONS]
     packets += [*fragment(udp(100), 40), Dot1Q() / udp()]
-    sound = raw(*map(frame, packets), *(arp(op, "10.0.1.2", "10.0.0.1") for op in (1, 2)))
+    return raw(*map(frame, packets), *(arp(op, "10.0.1.2", "10.0.0.1") for op in (1, 2)))
+
+
+@cache
+def damaged():
+    chance, packets = random.Random(1), sound()
 
     def damage(packet):
         for _ in range(chance.randrange(4)):
@@ -55,7 +58,7 @@ def damaged():
             packet[chance.randrange(min(len(packet), 56))] = byte
         return bytes(packet[: chance.choice([None, None, chance.randrange(60)])])
 
-    return [damage(bytearray(chance.choice(sound))) for _ in range(3000)]
+    return [damage(bytearray(chance.choice(packets))) for _ in range(3000)]
 
 
 @pytest.mark.parametrize("element", ELEMENTS, ids=lambda text: text.partition("(")[0])

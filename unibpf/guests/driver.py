@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -65,7 +66,9 @@ class Driver:
         used = [Path(each["reads"]) for each in sources if each["reads"] != "-"]
         for sink in sinks:
             path = Path(sink["writes"])
-            if path.is_file() and any(path.samefile(other) for other in used if other.exists()):
+            # Path's own tests would raise for a name that is too long.
+            known = list(filter(os.path.isfile, [path, *used]))
+            if path in known[:1] and any(map(path.samefile, known[1:])):
                 raise Error(f"{sink['name']} would overwrite {path}, which the pipeline also uses")
             used.append(path)
             writer = pcap.Writer(sink["writes"], sink["link"], sink["snaplen"], nano=sink["nano"])

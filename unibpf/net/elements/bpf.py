@@ -1,5 +1,6 @@
 """The elements that run a user's program, and Control, which replaces it."""
 
+import os
 from pathlib import Path
 
 from unibpf.net import text, values
@@ -19,8 +20,8 @@ def _settings(words: str) -> dict[str, object]:
 def _find(arguments: Arguments, name: str) -> Path:
     """Beside the configuration. The thesis's configurations leave out the suffix."""
     path = arguments.context.folder / name
-    found = (each for each in (path, Path(f"{path}.c"), Path(f"{path}.o")) if each.is_file())
-    return next(found, path)
+    # Path.is_file would raise for a name that is too long; reading the file will say so.
+    return next(filter(os.path.isfile, (path, Path(f"{path}.c"), Path(f"{path}.o"))), path)
 
 
 @element("BPFFilter", "BPFilter", processing="h/h")

@@ -237,6 +237,11 @@ def _shift_double(state: State, to: _Operand, *inputs: _Operand) -> None:
     to.write(state, result)
 
 
+def _scan(state: State, to: _Register, source: _Operand) -> None:
+    """Given 0, some CPUs leave all 64 bits of the register as they were."""
+    _shift_double(state, _Register(to.number, 64), source)
+
+
 def _bit(changes: bool, state: State, to: _Operand, index: _Operand) -> None:
     # With a register as the index, an operand in memory would reach beyond its own bytes.
     if isinstance(to, _Memory) and not isinstance(index, _Immediate):
@@ -279,6 +284,7 @@ _EFFECTS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(("div", "idiv"), partial(_widen, divides=True)),
     **dict.fromkeys(("bts", "btr", "btc"), partial(_bit, True)),
     **dict.fromkeys(("shld", "shrd"), _shift_double),
+    **dict.fromkeys(("bsf", "bsr"), _scan),
     **{name: partial(_shift, name) for name in _MOVES_OF_BITS},
     **{f"cmov{name}": partial(_move_if, flags) for name, flags in _CONDITIONS.items()},
     **{f"set{name}": partial(_set_if, flags) for name, flags in _CONDITIONS.items()},
@@ -326,6 +332,8 @@ def understand(code: bytes, mnemonic: str, operands: str) -> Step:
         return Step(nothing, (), Control.RETURN)
     if mnemonic in _TRANSFERS and _BARE.match(code) and _NUMBER.fullmatch(operands):
         return _TRANSFERS[mnemonic]._replace(target=int(operands, 0))
+    if mnemonic == "tzcnt" and code[0] == 0xF3:  # which an older CPU takes for bsf
+        code, mnemonic = code[1:], "bsf"
     sized_for_the_stack = mnemonic not in ("push", "pop") or code[0] != 0x66
     if mnemonic in _EFFECTS and _PLAIN.match(code) and sized_for_the_stack:
         return _step(mnemonic, operands)
