@@ -35,7 +35,7 @@ ARCHITECTURES = {
         Architecture(
             "x86_64",
             "x86-64",
-            "-mmx,-sse,-sse2,-x87",
+            "-mmx,-sse,-sse2,-x87,-slow-3ops-lea",
             4,  # R_X86_64_PLT32
             lambda distance: distance % 2**32,
             ("CS_ARCH_X86", "CS_MODE_64"),

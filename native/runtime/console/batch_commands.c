@@ -22,7 +22,7 @@ struct burst {
     uint32_t count;
     uint64_t ns;
     struct slot {
-        struct ub_extent packet;
+        uint32_t data, end;
         uint32_t after; /* where the next packet lies in the batch */
         uint64_t value;
     } slots[BURST];
@@ -105,10 +105,7 @@ static void stage(struct burst *burst, const struct ub_console *console, uint64_
         memcpy(burst->run->box + data, console->upload + at + 4, size);
         burst->run->box[data + size] = 0;
         at += 4 + size;
-        burst->slots[burst->count++] = (struct slot){
-            {data - UB_HEADROOM, data, data, data + size, AREA_END},
-            at,
-        };
+        burst->slots[burst->count++] = (struct slot){data, data + size, at};
         data = ub_round_up(data + size + ROOM_IN_FRONT, CACHE_LINE);
     }
 }
@@ -122,7 +119,6 @@ __attribute__((always_inline)) static inline void run_each(struct burst *burst, 
     const struct ub_program *program = &extension->programs[0];
     int64_t budget = run->full_budget;
     int64_t full = budget + program->length;
-    uint64_t runs = extension->history.runs;
     uint64_t nowhere = 0;
     uint8_t *context = run->box + UB_CONTEXT;
     void *data = type->data == UB_ABSENT ? (void *)&nowhere : context + type->data;
@@ -134,18 +130,22 @@ __attribute__((always_inline)) static inline void run_each(struct burst *burst, 
     uint64_t before = unibpf_port_monotonic_ns();
     uint64_t start = unibpf_port_monotonic_ns();
     for (int64_t work = UB_BATCH_WORK; work > 0 && slot < last; slot++) {
+        uint64_t first = slot->data;
+        uint64_t past = slot->end;
         if (uses_packet)
-            run->packet = slot->packet;
-        memcpy(data, &(uint64_t){slot->packet.data}, width);
-        memcpy(meta, &(uint64_t){slot->packet.data}, width);
-        memcpy(end, &(uint64_t){slot->packet.end}, width);
-        extension->history.runs = ++runs;
+            run->packet = (struct ub_extent){first - UB_HEADROOM, first, first, past, AREA_END};
+        memcpy(data, &first, width);
+        memcpy(meta, &first, width);
+        memcpy(end, &past, width);
+        extension->history.runs++;
         struct ub_outcome outcome =
             program->entry(run->box, UB_CONTEXT, run->table, budget, program);
         if (uses_packet) {
-            if (run->next)
+            if (__builtin_expect(run->next != NULL, 0))
                 outcome = ub_run_follow_tail_calls(run, outcome);
-            slot->packet = run->packet;
+            /* One at a time: a wider load would wait for a helper's two stores. */
+            slot->data = *(volatile uint32_t *)&run->packet.data;
+            slot->end = run->packet.end;
         }
         slot->value = outcome.value;
         work -= full - outcome.budget;
@@ -172,10 +172,10 @@ static void keep_results(const struct burst *burst, struct ub_console *console)
     struct ub_text results = {(char *)console->upload + batch->size, batch->results, batch->room};
     for (const struct slot *slot = burst->slots; slot < burst->slots + burst->count; slot++) {
         bool narrow = burst->run->extension->type->returns_32_bits;
-        uint32_t size = slot->packet.end - slot->packet.data;
+        uint32_t size = slot->end - slot->data;
         ub_write(&results, &(uint64_t){narrow ? (uint32_t)slot->value : slot->value}, 8);
         ub_write(&results, &size, 4);
-        ub_write(&results, burst->run->box + slot->packet.data, size);
+        ub_write(&results, burst->run->box + slot->data, size);
     }
     batch->results = results.used;
 }

@@ -1,4 +1,5 @@
 /* Resizing, copying and summing packets. Space that a packet gains is zeroed. */
+#include "bytes.h"
 #include "helper.h"
 
 #include <unibpf/helper_ids.h>
@@ -6,27 +7,36 @@
 /* Linux keeps an XDP packet at least as long as an Ethernet header. */
 enum { ETHERNET_HEADER = 14 };
 
-static void zero(struct ub_run *run, int64_t from, int64_t to)
+/* A header is short and a multiple of four bytes long, and that needs no call. */
+__attribute__((always_inline)) static inline void zero(struct ub_run *run, int64_t from, int64_t to)
 {
-    if (from < to) {
-        ub_charge_bytes(run, to - from);
+    enum { SHORT = 64 };
+    if (from >= to)
+        return;
+    ub_charge_bytes(run, to - from);
+    if (to - from > SHORT || (to - from) % 4)
         ub_zero(run->box, from, to - from);
-    }
+    else
+        for (; from < to; from += 4)
+            *ub_word(run->box, from) = 0;
 }
 
 /* Moves the two ends of the packet. Its metadata stays just in front of it. */
-static int resize(struct ub_run *run, int64_t head, int64_t tail, int64_t shortest)
+__attribute__((always_inline)) static inline int resize(struct ub_run *run, int64_t head, int64_t tail, int64_t shortest)
 {
-    struct ub_extent old = run->packet;
-    int64_t meta = old.meta + head;
-    int64_t data = old.data + head;
-    int64_t end = old.end + tail;
-    if (meta < old.floor || end - data < shortest || end - data > UB_MAX_DATA || end > old.ceiling)
+    struct ub_extent *packet = &run->packet;
+    int64_t meta = packet->meta + head;
+    int64_t data = packet->data + head;
+    int64_t end = packet->end + tail;
+    if (meta < packet->floor || end - data < shortest || end - data > UB_MAX_DATA || end > packet->ceiling)
         return -UB_EINVAL;
-    ub_move(run->box, meta, old.meta, old.data - old.meta);
-    zero(run, data, old.data);
-    zero(run, old.end, end);
-    run->packet = (struct ub_extent){old.floor, meta, data, end, old.ceiling};
+    if (meta != data)
+        ub_move(run->box, meta, packet->meta, data - meta);
+    zero(run, data, data - head);
+    zero(run, end - tail, end);
+    packet->meta = meta;
+    packet->data = data;
+    packet->end = end;
     ub_run_publish_packet(run);
     return 0;
 }
@@ -63,9 +73,7 @@ UB_HELPER(adjust_meta, context, delta, _3, _4, _5)
 static int check_range(struct ub_run *run, uint32_t offset, uint32_t size)
 {
     ub_charge_bytes(run, size);
-    if (offset > UINT16_MAX || size > UINT16_MAX)
-        return -UB_EFAULT;
-    return offset + size > run->packet.end - run->packet.data ? -UB_EINVAL : 0;
+    return ub_check_range(run->packet.end - run->packet.data, offset, size);
 }
 
 UB_HELPER(load_bytes, context, offset, to, size, _5)
@@ -92,33 +100,10 @@ UB_HELPER(buffer_length, context, _2, _3, _4, _5)
     return run->packet.end - run->packet.data;
 }
 
-static uint64_t fold(uint64_t sum, int bits)
-{
-    while (sum >> bits)
-        sum = (sum >> bits) + (sum & (((uint64_t)1 << bits) - 1));
-    return sum;
-}
-
-static uint32_t add_words(struct ub_run *run, uint32_t offset, uint32_t size, uint64_t sum)
-{
-    const uint8_t *bytes = ub_at(run->box, offset);
-    ub_charge(run, size / 4);
-    for (; size >= 4; size -= 4, bytes += 4)
-        sum += *(const ub_box_u32 *)bytes;
-    for (uint32_t i = 0; i < size; i++)
-        sum += (uint32_t)bytes[i] << 8 * i;
-    return fold(sum, 32);
-}
-
-/* Like Linux since 6.13, this returns the sum already folded to 16 bits. */
 UB_HELPER(csum_diff, from, from_size, to, to_size, seed)
 {
-    uint64_t sum = add_words(run, to, to_size, (uint32_t)seed);
-    if ((uint32_t)from_size && (uint32_t)to_size)
-        sum += ~add_words(run, from, from_size, 0);
-    else if ((uint32_t)from_size)
-        sum = ~add_words(run, from, from_size, ~(uint32_t)seed);
-    return fold(sum, 16);
+    ub_charge(run, (uint32_t)from_size / 4 + (uint32_t)to_size / 4);
+    return ub_csum_diff(ub_at(run->box, from), from_size, ub_at(run->box, to), to_size, seed);
 }
 
 #define MOVES .trait = "moves-packet"

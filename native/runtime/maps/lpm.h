@@ -71,7 +71,7 @@ static inline uint32_t ub_lpm_lookup(const struct ub_layout *map, const uint64_t
     uint32_t allowed = 0xff << (7 - longest % 8);
     /* A return from inside the loops would leave the result undefined on a mispredicted path. */
     uint32_t value = 0;
-    for (uint32_t group = longest / 8 + 1; !value && group--; allowed = 0xff) {
+    for (uint32_t group = longest / 8 + 1; group-- && !value; allowed = 0xff) {
         uint32_t left = *UB_LPM_AT(map, uint8_t, in_use, group) & allowed;
         for (left &= left ? *ub_lpm_hint(map, key, group) : 0; left && !value; left &= left - 1) {
             /* The lowest bit, times a de Bruijn sequence, picks its length from a list of digits.

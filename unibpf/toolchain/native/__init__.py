@@ -33,6 +33,7 @@ def _target(architecture: Architecture) -> Any:
     # It would turn some loops into calls to a C library, or into lookups in a table.
     llvm.set_option("unibpf", "-disable-loop-idiom-all")
     llvm.set_option("unibpf", "-unroll-threshold=800")
+    llvm.set_option("unibpf", "-unroll-partial-threshold=150")
     target = llvm.Target.from_triple(f"{architecture.name}-unknown-linux-gnu")
     return target.create_target_machine(
         architecture.cpu, architecture.features, opt=2, reloc="pic", codemodel="small"
