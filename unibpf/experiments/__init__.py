@@ -9,9 +9,19 @@ from unibpf.runner.catalogue import Experiment, available
 from unibpf.runner.exhibits import Bars, Claim, Exhibit, Lines, Table
 from unibpf.runner.gauges import attached, resident_mb, timed
 from unibpf.runner.measuring import Run, Skip
+from unibpf.runner.reporting import Report, plot
 from unibpf.runner.results import Grid, Results, Samples
-from unibpf.runner.session import plot, run
-from unibpf.runner.summaries import geometric_means, interval, number, ratios, spread
+from unibpf.runner.session import Failed, run
+from unibpf.runner.summaries import (
+    differences,
+    geometric_means,
+    interval,
+    number,
+    percent_more,
+    ratios,
+    regroup,
+    spread,
+)
 
 PROGRAMS = (Path(__file__).parent / "programs").resolve()
 
@@ -21,8 +31,10 @@ __all__ = [
     "Claim",
     "Exhibit",
     "Experiment",
+    "Failed",
     "Grid",
     "Lines",
+    "Report",
     "Results",
     "Run",
     "Samples",
@@ -30,11 +42,14 @@ __all__ = [
     "Table",
     "attached",
     "available",
+    "differences",
     "geometric_means",
     "interval",
     "number",
+    "percent_more",
     "plot",
     "ratios",
+    "regroup",
     "resident_mb",
     "run",
     "spread",

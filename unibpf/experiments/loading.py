@@ -7,6 +7,7 @@ from functools import partial
 from unittest.mock import patch
 
 import unibpf
+from unibpf import tools
 from unibpf.experiments import PROGRAMS, Bars, Exhibit, Results, Run, Table, ratios, spread, timed
 
 WORKLOADS = {"hash.c": None, "count_words.c": None, "benchmarks/stateful.c": "balance"}
@@ -24,7 +25,8 @@ def _load(guest: unibpf.Guest, file: str, cache: str | None) -> float:
     return seconds * 1e3
 
 
-def measure(run: Run) -> None:
+def measure(run: Run, rounds: int = 11) -> None:
+    run.need(tools.QEMU)
     with unibpf.local() as here, unibpf.boot() as vm, tempfile.TemporaryDirectory() as cache:
         loads = {
             f"{file} {guest.place}": partial(_load, guest, file)
@@ -33,7 +35,7 @@ def measure(run: Run) -> None:
         }
         for case in run.cases(loads):
             contenders = {"first": partial(loads[case], None), "again": partial(loads[case], cache)}
-            run.compare(TIME, contenders, rounds=11)
+            run.compare(TIME, contenders, rounds)
 
 
 def report(results: Results) -> Iterator[Exhibit]:

@@ -2,21 +2,33 @@
 
 import random
 from array import array
-from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
-from statistics import median
 
 import unibpf
-from experiments import linux
-from experiments.harness import PROGRAMS, Samples, ratios, spread, table, timed
+from unibpf.experiments import (
+    PROGRAMS,
+    Bars,
+    Exhibit,
+    Results,
+    Run,
+    Table,
+    linux,
+    peers,
+    timed,
+)
 from unibpf.toolchain.program import MapType
 
-SIZES = (100_000, 1_000_000)
-ROUNDS = 7
-TASKS = ("fill from bytes", "dump to bytes", "fill from a dict", "dump to a dict")
+SECONDS = 3, 50
+TASKS = ("Fill from bytes", "Dump to bytes", "Fill from a dict", "Dump to a dict")
 
 
-def _unibpf_round(guest: unibpf.Guest, entries: dict[int, int]) -> list[float]:
+def _each_ns(work: Sequence[Callable[[], object]], count: int) -> dict[str, float]:
+    return {f"{task}, ns": timed(w) / count * 1e9 for task, w in zip(TASKS, work, strict=True)}
+
+
+def _ours(guest: unibpf.Guest, entries: dict[int, int]) -> dict[str, float]:
     file, flags = PROGRAMS / "benchmarks/large_map.c", [f"-DENTRIES={len(entries)}"]
     with guest.load(file, cflags=flags) as first, guest.load(file, cflags=flags) as second:
         typed, raw = first.maps["table"], second.maps["table"]
@@ -29,14 +41,14 @@ def _unibpf_round(guest: unibpf.Guest, entries: dict[int, int]) -> list[float]:
             partial(typed.update, entries),
             typed.dump,
         )
-        seconds = [timed(each) for each in work]
+        figures = _each_ns(work, len(entries))
         if raw.dump() != entries:
-            raise SystemExit("the map does not hold what it was given")
-    return seconds
+            raise unibpf.Error("the map does not hold what it was given")
+    return figures
 
 
-def _linux_round(entries: dict[int, int]) -> list[float]:
-    raw, typed = (linux.KernelMap.create(MapType.HASH, 4, 8, len(entries)) for _ in range(2))
+def _linux(entries: dict[int, int]) -> dict[str, float]:
+    create = partial(linux.KernelMap.create, MapType.HASH, 4, 8, len(entries))
 
     def columns() -> tuple[bytes, bytes]:
         return array("I", entries).tobytes(), array("Q", entries.values()).tobytes()
@@ -45,36 +57,32 @@ def _linux_round(entries: dict[int, int]) -> list[float]:
         keys, values = typed.dump_batch()
         return dict(zip(keys.cast("I"), values.cast("Q"), strict=True))
 
-    fill = partial(raw.update_batch, *columns())
-    work = fill, raw.dump_batch, lambda: typed.update_batch(*columns()), dump
-    seconds = [timed(each) for each in work]
-    if dump() != entries:
-        raise SystemExit("Linux's map does not hold what it was given")
-    raw.close()
-    typed.close()
-    return seconds
+    with closing(create()) as raw, closing(create()) as typed:
+        fill = partial(raw.update_batch, *columns())
+        work = fill, raw.dump_batch, lambda: typed.update_batch(*columns()), dump
+        figures = _each_ns(work, len(entries))
+        if dump() != entries:
+            raise unibpf.Error("Linux's map does not hold what it was given")
+    return figures
 
 
-def measure() -> dict[str, Samples]:
-    results: dict[str, Samples] = defaultdict(lambda: defaultdict(list))
+def measure(run: Run, rounds: int = 7) -> None:
     with unibpf.local() as guest:
-        contenders = {"UniBPF": partial(_unibpf_round, guest)}
-        if linux.available():
-            contenders["Linux"] = partial(_linux_round)
-        for size in SIZES:
-            entries = {key: key * 3 for key in random.Random(1).sample(range(2**32), size)}
-            for _ in range(ROUNDS):
-                for name, one_round in contenders.items():
-                    for task, seconds in zip(TASKS, one_round(entries), strict=True):
-                        results[f"{task}, {size:,}"][name].append(seconds / size * 1e9)
-    return results
+        for size in run.cases(run.pick([100_000, 1_000_000], quick=[100_000])):
+            entries = {key: key * 3 for key in random.Random(run.seed).sample(range(2**32), size)}
+            contenders = {"UniBPF": partial(_ours, guest, entries)}
+            with run.optional("Linux"):
+                peers.need_linux()
+                contenders["Linux"] = partial(_linux, entries)
+            run.compare(f"{TASKS[0]}, ns", contenders, rounds)
 
 
-def report(results: dict[str, Samples]) -> str:
-    rows = []
-    for task, samples in results.items():
-        peer = ["not allowed here", ""]
-        if "Linux" in samples:
-            peer = [f"{median(samples['Linux']):.0f}", spread(ratios(samples, "Linux", "UniBPF"))]
-        rows.append([task, f"{median(samples['UniBPF']):.0f}", *peer])
-    return table(["Task, entries", "UniBPF, ns each", "Linux, ns each", "Times as fast"], rows)
+def report(results: Results) -> Iterator[Exhibit]:
+    grid = {
+        f"{task}, {int(size):,} entries": samples
+        for task in TASKS
+        for size, samples in results[f"{task}, ns"].items()
+    }
+    title = "Moving a hash map between Python and a guest in this process"
+    yield Bars("time", title, "Time for an entry, ns", grid)
+    yield Table.beside("time", title, "Task", grid, "ns", peer="Linux")

@@ -2,55 +2,51 @@
 
 from __future__ import annotations
 
-import re
+import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import unibpf
-from experiments import rules, traffic
-from experiments.harness import PROGRAMS, Samples, interleave, ratios, spread, table
+from unibpf.experiments import (
+    Bars,
+    Exhibit,
+    Results,
+    Run,
+    Table,
+    rules,
+    traffic,
+)
+from unibpf.experiments.traffic import on_a_trace
 from unibpf.net import pcap
-from unibpf.net.graph import default_mac
 
-PACKETS = 400_000
-PEER = "Click"
+SECONDS = 15, 70
+PEER, TIME = "Click", "Time for a packet, ns"
 # Click's clones share the file's bytes, so the first write to each makes it copy the packet.
 _READING, _COPYING = "trace -> sent", r"trace -> StoreData(0, \<00>) -> sent"
 
 
-def on_a_trace(name: str, *ports: str) -> str:
-    """An example, with one trace in place of its devices. A frame's address says whose it is."""
-    text = (PROGRAMS / "net" / name).read_text()
-    text = re.sub(r"ToDevice\(\$device\)", "sent :: Counter -> Discard", text)
-    text = text.replace("FromDevice($device)", "input[1]")
-    macs = ", ".join(f"$MAC{n} {default_mac(n)}" for n in range(len(ports)))
-    patterns = ", ".join(f"5/{n:02x}" for n in range(len(ports)))
-    return f"define({macs}); {text} trace -> Classifier({patterns}) => [1]{', [1]'.join(ports)}"
-
-
-def _filter(count: int) -> str:
+def _filter(count: int, seed: int) -> str:
     check = "trace -> Strip(14) -> MarkIPHeader"
-    return f"{check} -> IPFilter({rules.rule_text(count)}) -> sent :: Counter -> Discard"
+    return f"{check} -> IPFilter({rules.rule_text(count, seed)}) -> sent :: Counter -> Discard"
 
 
-def _cases() -> Mapping[str, tuple[str, Callable[[], list[bytes]], str]]:
+def _cases(packets: int, seed: int) -> Mapping[str, tuple[str, Callable[[], list[bytes]], str]]:
     router = on_a_trace("router.click", "port0", "port1", "port2", "port3")
     cases = {
-        "IP router": (router, partial(traffic.routed, PACKETS), _COPYING),
+        "IP router": (router, partial(traffic.routed, packets, seed), _COPYING),
         "NAT gateway": (
             on_a_trace("gateway.click", "inside", "outside"),
-            partial(traffic.translated, PACKETS),
+            partial(traffic.translated, packets, seed),
             _COPYING,
         ),
     }
     for count in (1000, 10_000):
-        frames = partial(rules.frames, PACKETS // 4, count)
-        cases[f"{count} rules"] = (_filter(count), frames, _READING)
+        frames = partial(rules.frames, packets // 4, count, seed)
+        cases[f"{count:,} rules"] = (_filter(count, seed), frames, _READING)
     return cases
 
 
@@ -61,12 +57,14 @@ def _click(binary: str, trace: Path, text: str, counters: list[str]) -> tuple[fl
     whole = f"trace :: FromDump({trace}, STOP true); {text}; DriverManager({script}, stop)"
     done = subprocess.run([binary], input=whole, capture_output=True, text=True)
     if done.returncode:
-        raise SystemExit(f"Click has failed:\n{done.stderr[:2000]}")
+        raise unibpf.Error(f"Click has failed:\n{done.stderr[:2000]}")
     seconds, sent = done.stdout.split()
     return float(seconds), int(sent)
 
 
-def _compare(text: str, frames: list[bytes], floor: str, click: str | None, rounds: int) -> Samples:
+def _compare(
+    run: Run, text: str, frames: list[bytes], floor: str, click: str | None, rounds: int
+) -> None:
     configuration = unibpf.Configuration(f"trace :: FromDump(-); {text}")
     counters = [node.name for node in configuration.nodes if node.kind == "Counter"]
     sent = set()
@@ -89,28 +87,27 @@ def _compare(text: str, frames: list[bytes], floor: str, click: str | None, roun
             return (whole - bare) * 1e9 / len(frames)
 
         peer: dict[str, Callable[[], float]] = {PEER: partial(theirs, click)} if click else {}
-        samples = interleave({"UniBPF": ours, **peer}, rounds)
+        run.compare(TIME, {"UniBPF": ours, **peer}, rounds)
     if len(sent) != 1 or min(sent) < len(frames) / 3:
-        raise SystemExit(f"of {len(frames)} packets, these numbers came out: {sorted(sent)}")
-    return samples
+        raise unibpf.Error(f"of {len(frames)} packets, these numbers came out: {sorted(sent)}")
 
 
-def measure(click: str | None = None, rounds: str = "9") -> dict[str, Samples]:
-    """`click` is the path of its binary. It is not asked to compile 10,000 rules."""
-    return {
-        name: _compare(text, frames(), floor, None if "10000" in name else click, int(rounds))
-        for name, (text, frames, floor) in _cases().items()
-    }
+def measure(run: Run, click: str | None = None, rounds: int = 9) -> None:
+    """`click` is the path of its binary."""
+    if click and not shutil.which(click):
+        raise unibpf.Error(f"there is no program {click}")
+    if not click:
+        run.skip(PEER, "give --param click=PATH, with the binary of user-level Click")
+    cases = _cases(run.pick(400_000, quick=20_000), run.seed)
+    for name in run.cases(cases):
+        text, frames, floor = cases[name]
+        too_large = click and name.startswith("10,000")
+        if too_large:
+            run.skip(f"{PEER} on {name}", "it is not asked to compile so many")
+        _compare(run, text, frames(), floor, None if too_large else click, rounds)
 
 
-def report(results: dict[str, Samples]) -> str:
-    rows = []
-    for name, samples in results.items():
-        peer = ["", ""]
-        if PEER in samples:
-            peer = [f"{median(samples[PEER]):.0f}", spread(ratios(samples, PEER, "UniBPF"))]
-        rows.append([name, f"{median(samples['UniBPF']):.0f}", *peer])
-    skipped = (
-        "" if any(row[2] for row in rows) else "\n\nClick was skipped: give --param click=PATH."
-    )
-    return table(["Configuration", "UniBPF, ns", f"{PEER}, ns", "Times as fast"], rows) + skipped
+def report(results: Results) -> Iterator[Exhibit]:
+    title = "A packet's time in a pipeline, in this process"
+    yield Bars("time", title, TIME, results[TIME])
+    yield Table.beside("time", title, "Configuration", results[TIME], "ns", peer=PEER)

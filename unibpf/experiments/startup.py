@@ -1,48 +1,116 @@
-"""The built-in guest until it has answered a command, beside an empty guest until it prints."""
+"""From starting QEMU to the first packet (second thesis, figure 14), and beside an empty guest."""
 
 import subprocess
-from statistics import median
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
 from time import perf_counter
 
 import unibpf
-from experiments import peers
-from experiments.harness import Samples, interleave, ratios, resident_mb, spread, table
+from unibpf import tools
+from unibpf.experiments import (
+    PROGRAMS,
+    Bars,
+    Claim,
+    Exhibit,
+    Results,
+    Run,
+    Table,
+    differences,
+    peers,
+    ratios,
+    resident_mb,
+    spread,
+    traffic,
+)
+from unibpf.experiments.functions import THESIS
 from unibpf.guests.machine import Machine
 
-ROUNDS = 31
+SECONDS = 6, 40
+READY, RESIDENT, PACKET = "Start-up, ms", "Resident, MB", "Until the first packet, ms"
+EMPTY, BUILT_IN = "empty guest", "built-in guest"
+# The thesis's names, and our configurations for the same tasks.
+CONFIGURATIONS = {
+    "minimal": "minimal.click",
+    "print-pings": "print_pings.click",
+    "switch-2ports": "switch.click",
+    "NAT gateway": "gateway.click",
+    "router": "router.click",
+}
+PAPER = {"minimal": 800, "router": 1850}
 
 
-def measure() -> dict[str, Samples]:
-    command = [*Machine().command(""), "-kernel", str(peers.empty_guest())]  # the last one counts
-    memory: Samples = {"empty": [], "built-in": []}
-
-    def empty() -> float:
-        start = perf_counter()
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as vm:
+def _empty() -> dict[str, float]:
+    """Until it prints."""
+    command = [
+        *Machine().command(""),
+        "-kernel",
+        peers.BUILT / "empty_guest",
+    ]  # the last one counts
+    start = perf_counter()
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as vm:
+        try:
             if not (vm.stdout and vm.stdout.read(1)):
-                raise SystemExit("the empty guest did not boot")
-            seconds = perf_counter() - start
-            memory["empty"].append(resident_mb(vm.pid))
+                raise unibpf.Error("the empty guest did not boot")
+            return {READY: (perf_counter() - start) * 1e3, RESIDENT: resident_mb(vm.pid)}
+        finally:
             vm.kill()
-        return seconds
 
-    def built_in() -> float:
+
+def _built_in() -> dict[str, float]:
+    start = perf_counter()
+    with unibpf.boot() as guest:  # which returns once the guest has answered `hello`
+        return {READY: (perf_counter() - start) * 1e3, RESIDENT: resident_mb(guest.pid)}
+
+
+def _first_packet(configuration: unibpf.Configuration) -> float:
+    with ExitStack() as held:
+        count = len(
+            {node.notes["device"] for node in configuration.nodes if "device" in node.notes}
+        )
+        cables = [held.enter_context(unibpf.HostCable()) for _ in range(count)]
         start = perf_counter()
-        with unibpf.boot() as guest:  # which returns once the guest has answered `hello`
-            seconds = perf_counter() - start
-            memory["built-in"].append(resident_mb(guest.pid))
-        return seconds
+        guest = held.enter_context(unibpf.boot(pipeline=configuration, devices=cables))
+        cables[0].send([traffic.ping(0)])
+        elements = guest.pipeline.values()
+        source = next(each for each in elements if (each.kind, each.device) == ("FromDevice", 0))
+        while not source.counters.packets:
+            if perf_counter() > start + guest.timeout:
+                raise unibpf.Error("the pipeline did not get its first packet")
+        return (perf_counter() - start) * 1e3
 
-    return {"seconds": interleave({"empty": empty, "built-in": built_in}, ROUNDS), "MB": memory}
+
+def measure(run: Run, rounds: int = 31) -> None:
+    run.need(tools.QEMU)
+    for case in run.cases(["guests", "pipelines"]):
+        if case == "guests":
+            run.compare(READY, {EMPTY: _empty, BUILT_IN: _built_in}, rounds)
+        else:
+            contenders = {
+                name: partial(_first_packet, unibpf.Configuration.read(PROGRAMS / "net" / file))
+                for name, file in CONFIGURATIONS.items()
+            }
+            run.compare(PACKET, contenders, rounds)
 
 
-def report(results: dict[str, Samples]) -> str:
-    seconds = results["seconds"]
-    ms = {name: median(figures) * 1e3 for name, figures in seconds.items()}
-    mb = {name: median(figures) for name, figures in results["MB"].items()}
-    rows = [[name, f"{ms[name]:.1f}", f"{mb[name]:.1f}"] for name in ms]
-    gap = (
-        f"{spread(ratios(seconds, 'built-in', 'empty'))} times",
-        f"{mb['built-in'] - mb['empty']:.1f} more",
-    )
-    return table(["Guest", "Start-up, ms", "Resident, MB"], [*rows, ["built-in over empty", *gap]])
+def report(results: Results) -> Iterator[Exhibit]:
+    times = results[PACKET].get("pipelines", {})
+    grid = {name: {"UniBPF": samples} for name, samples in times.items()}
+    title = "From starting a VM to its pipeline's first packet"
+    paper = {name: {"UniBPF": ms} for name, ms in PAPER.items()}
+    yield Bars("pipelines", title, PACKET, grid, log=True, paper=paper)
+    yield Table.of("pipelines", f"{title}, ms", "Configuration", grid)
+    yield "The time includes signing and loading the pipeline. Its programs come from the cache."
+    source = f"{THESIS}, figure 14"
+    for name, ms in PAPER.items():
+        says = f"With the {name} configuration a VM is ready within about {ms / 1e3} s."
+        yield Claim.of(source, says, times.get(name, []), "ms", high=ms)
+    says = "Start-up grows much with the configuration: the router takes 2.3 times the minimal one."
+    yield Claim.of(source, says, ratios(times, "router", "minimal"), "times", low=1.5)
+
+    ready, resident = results[READY]["guests"], results[RESIDENT]["guests"]
+    rows = [[name, spread(ready[name]), spread(resident[name])] for name in ready]
+    gap = spread(ratios(ready, BUILT_IN, EMPTY)), spread(differences(resident, BUILT_IN, EMPTY))
+    rows.append(["built-in: times as long, and MB more", *gap])
+    title = "The built-in guest until it answers, and an empty one until it prints"
+    yield Table("guests", title, ["Guest", READY, RESIDENT], rows)

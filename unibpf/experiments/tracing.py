@@ -1,92 +1,194 @@
-"""A server's throughput with a probe on its request handler: the first thesis's figure 6.18."""
+"""A server's throughput with a probe on its handler (first thesis, figure 6.18); one probe's cost."""
 
 import re
-import shutil
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
-from statistics import median
+from statistics import harmonic_mean
 
 import unibpf
-from experiments.harness import PROGRAMS, Samples, attached, interleave, ratios, spread, table
+from unibpf import tools
+from unibpf.experiments import (
+    PROGRAMS,
+    Bars,
+    Claim,
+    Exhibit,
+    Results,
+    Run,
+    Samples,
+    Table,
+    attached,
+    differences,
+    linux,
+    native,
+    peers,
+    percent_more,
+    ratios,
+    spread,
+)
 from unibpf.guests.connection import ENGINES
+from unibpf.guests.settings import Settings
+from unibpf.toolchain import source
 
+SECONDS = 65, 340
 PROBES = ("nop", "count", "dummy_count", "long_hash")
-NONE, AGAIN = "no probe", "no probe, again"
+NONE, AGAIN, UPROBE = "no probe", "no probe, again", "Linux uprobe"
+RATE, CALL, ONE = "Requests a second", "A call, ns", "one probe"
 HTTP, REDIS = 80, 6379
 # QEMU accepts no more at once, and others would join a second late.
 CONNECTIONS = 2
-COMMANDS = ("set", "get", "incr")
+COMMANDS = ("SET", "GET", "INCR")
+CALLS = 100_000
+_WRK = tools.Tool("wrk", "put load on a web server", "wrk", ("wrk",))
+_BENCHMARK = tools.Tool("redis-benchmark", "put load on Redis", "redis-tools", ("redis-benchmark",))
+
+Client = Callable[[], Mapping[str, float]]
 
 
 def _rate(pattern: str, *command: object) -> float:
     words = list(map(str, command))
-    if not shutil.which(words[0]):
-        raise SystemExit(f"this needs {words[0]}, from Debian's wrk or redis-tools")
     output = subprocess.run(words, capture_output=True, text=True, timeout=120).stdout
     rates = re.findall(pattern, output)
-    if not rates or "Non-2xx" in output or "Socket errors" in output:
-        raise SystemExit(f"{words[0]} was not served:\n{output}")
+    if not rates or not float(rates[-1]) or "Non-2xx" in output or "Socket errors" in output:
+        raise unibpf.Error(f"{words[0]} was not served:\n{output}")
     return float(rates[-1])
 
 
-def _wrk(guest: unibpf.Guest) -> float:
-    command = ("wrk", "-t1", "-c", CONNECTIONS, "-d1s", "-H", "Connection: keep-alive")
-    return _rate(r"Requests/sec: *(\S+)", *command, f"{guest.url}/index.html")
+def _wrk(run: Run, guest: unibpf.Guest) -> dict[str, float]:
+    command = (run.need(_WRK), "-t1", "-c", CONNECTIONS, "-d1s", "-H", "Connection: keep-alive")
+    return {RATE: _rate(r"Requests/sec: *(\S+)", *command, f"{guest.url}/index.html")}
 
 
-def _redis_benchmark(guest: unibpf.Guest) -> float:
-    """The mean of the thesis's three commands."""
-    command = ("redis-benchmark", "-p", guest.ports[REDIS], "-c", CONNECTIONS, "-n", 3000, "-q")
-    rates = [_rate(r"(\S+) requests per second", *command, "-t", each) for each in COMMANDS]
-    return len(rates) / sum(1 / rate for rate in rates)
+def _redis_benchmark(run: Run, guest: unibpf.Guest) -> dict[str, float]:
+    command = (run.need(_BENCHMARK), "-p", guest.ports[REDIS], "-c", CONNECTIONS, "-n", 3000, "-q")
+    rates = {
+        f"{RATE}, {each}": _rate(r"(\S+) requests per second", *command, "-t", each)
+        for each in COMMANDS
+    }
+    return {RATE: harmonic_mean(list(rates.values())), **rates}
 
 
 # A server is known by its request handler.
-CLIENTS: dict[str, Callable[[unibpf.Guest], float]] = {
-    "ngx_http_process_request_line": _wrk,
-    "processCommand": _redis_benchmark,
-    "fs_open": _wrk,
+SERVERS = {
+    "ngx_http_process_request_line": ("nginx", _wrk),
+    "processCommand": ("Redis", _redis_benchmark),
+    "fs_open": ("lwIP's httpd", _wrk),
+}
+# The percent by which the thesis's JIT beats its interpreter.
+GAINS = {
+    "count": "1.32% on nginx and 1.17% to 1.38% on Redis",
+    "dummy_count": "39.75% on nginx and 10.63% to 14.48% on Redis",
 }
 
 
+def _probed(client: Client, probe: unibpf.Extension, handler: str) -> Mapping[str, float]:
+    before = probe.status.runs
+    with attached(probe, handler):
+        rates = client()
+    if probe.status.runs == before or probe.status.faults:
+        raise unibpf.Error(f"{probe.name} did not run on {handler}")
+    return rates
+
+
+def _served(run: Run, guest: unibpf.Guest, name: str, rounds: int) -> None:
+    handler = next((each for each in SERVERS if each in guest.image.functions), None)
+    if not handler:
+        raise unibpf.Error("the image holds neither nginx nor Redis, built for tracing")
+    run.note("server", SERVERS[handler][0])
+    client = partial(SERVERS[handler][1], run, guest)
+    contenders: dict[str, Client] = {NONE: client, AGAIN: client}
+    for engine in ENGINES:
+        probe = guest.load(PROGRAMS / "benchmarks/probes.c", name, engine=engine)
+        contenders[engine] = partial(_probed, client, probe, handler)
+    run.compare(RATE, contenders, rounds)
+
+
+def _one_probe(run: Run) -> None:
+    """In a Linux program that carries the runtime, so that nothing is emulated."""
+    program, rounds = peers.BUILT / "calls", run.pick(41, quick=3)
+    with native.serving(program, Settings()) as guest, ExitStack() as held:
+        timer = guest.load(PROGRAMS / "benchmarks/time_calls.c", settings={"count": CALLS})
+        probes = {each: guest.load(PROGRAMS / "probes/count.c", engine=each) for each in ENGINES}
+
+        def call(attached: Callable[[], AbstractContextManager[object]]) -> float:
+            with attached():
+                return timer.run().value / CALLS
+
+        contenders = {NONE: partial(call, nullcontext)}
+        for engine, probe in probes.items():
+            contenders[engine] = partial(call, partial(attached, probe, "probed"))
+        peer = None
+        with run.optional("the Linux uprobe"):
+            peers.need_linux()
+            obj = run.folder / "uprobe.o"
+            obj.write_bytes(source.compile_source(peers.HERE / "uprobe.c", ()))
+            peer = held.enter_context(linux.KernelProgram(obj, "count"))
+            offset = next(guest.image.elf.address_offsets(guest.image.symbols["probed"]))
+            contenders[UPROBE] = partial(call, partial(peer.uprobe, guest.pid, program, offset))
+
+        run.compare(CALL, contenders, rounds)
+        counts = {sum(probe.maps["calls"].values()) for probe in probes.values()}
+        counts |= {sum(peer.map("calls").dump_batch()[1].cast("Q"))} if peer else set()
+        if counts != {(rounds + 1) * CALLS}:
+            raise unibpf.Error("a probe did not count every call")
+
+
 def measure(
-    image: str | None = None, initrd: str | None = None, command_line: str = "", rounds: str = "15"
-) -> Samples:
+    run: Run,
+    image: str | None = None,
+    initrd: str | None = None,
+    command_line: str = "",
+    rounds: int = 15,
+) -> None:
+    if not image:
+        run.skip("nginx and Redis", "give --param image=PATH; lwIP's httpd stands in for them")
     app, ports = (None, [HTTP, REDIS]) if image else ("httpd", [])
-    with unibpf.boot(
-        image, app=app, initrd=initrd, command_line=command_line, forward=ports
-    ) as guest:
-        handler = next((name for name in CLIENTS if name in guest.image.functions), None)
-        if not handler:
-            raise SystemExit(f"{image} holds neither nginx nor Redis, built for tracing")
-        client = partial(CLIENTS[handler], guest)
-        time.sleep(3)  # the console answers before the server listens
-
-        def probed(probe: unibpf.Extension) -> float:
-            before = probe.status.runs
-            with attached(probe, handler):
-                rate = client()
-            if probe.status.runs == before or probe.status.faults:
-                raise SystemExit(f"{probe.name} did not run on {handler}")
-            return rate
-
-        contenders: dict[str, Callable[[], float]] = {NONE: client, AGAIN: client}
-        for name in PROBES:
-            for engine in ENGINES:
-                probe = guest.load(PROGRAMS / "benchmarks/probes.c", name, engine=engine)
-                contenders[f"{name} {engine}"] = partial(probed, probe)
-        return interleave(contenders, int(rounds))
+    for case in run.cases([ONE, *PROBES]):
+        if case == ONE:
+            _one_probe(run)
+            continue
+        with run.optional("the server"):
+            run.need(tools.QEMU)
+            with unibpf.boot(
+                image, app=app, initrd=initrd, command_line=command_line, forward=ports
+            ) as guest:
+                time.sleep(3 if image else 0)  # its console answers before its server listens
+                _served(run, guest, case, run.pick(rounds, quick=min(rounds, 2)))
 
 
-def report(samples: Samples) -> str:
-    def lost(name: str) -> str:
-        return spread([100 * (1 - ratio) for ratio in ratios(samples, name, NONE)], digits=1)
+def _lost(samples: Samples, name: str) -> list[float]:
+    return [-more for more in percent_more(samples, name, NONE)]
 
-    rows = [[name, *(lost(f"{name} {engine}") for engine in ENGINES)] for name in PROBES]
-    return (
-        f"{table(['Throughput lost, %', *ENGINES], rows)}\n\n"
-        f"With no probe it serves {median(samples[NONE]):.0f} requests a second. "
-        f"A second series with no probe shows the noise: it loses {lost(AGAIN)} %."
-    )
+
+def report(results: Results) -> Iterator[Exhibit]:
+    server = next((each["server"] for each in results.facts.values()), "A server")
+    for metric in filter(lambda metric: metric.startswith(RATE), results.samples):
+        name, grid = "throughput" + metric.removeprefix(RATE).replace(", ", "-"), results[metric]
+        yield Bars(name, f"{server} in a VM, with a probe on its request handler", metric, grid)
+        rows = [
+            [probe, spread(rates[NONE]), *(spread(_lost(rates, e)) for e in (*ENGINES, AGAIN))]
+            for probe, rates in grid.items()
+        ]
+        heading = ["Probe", f"{metric}, with no probe", *ENGINES, "noise"]
+        yield Table(name, f"The throughput that {server} loses, in percent", heading, rows)
+    if results[RATE]:
+        yield "The noise is what a second series with no probe loses."
+
+    source, nop = "First thesis, figure 6.18", results[RATE].get("nop", {})
+    for engine in ENGINES:
+        says = f"An empty probe costs under 1% of the throughput (here on {engine})."
+        yield Claim.of(source, says, _lost(nop, engine), f"% on {server}", high=1)
+    for probe, least in (("count", 0), ("dummy_count", 10)):
+        says = f"With {probe}, the JIT serves more than the interpreter: {GAINS[probe]}."
+        gains = percent_more(results[RATE].get(probe, {}), "jit", "interp")
+        yield Claim.of(source, says, gains, f"% on {server}", low=least)
+
+    calls = results[CALL][ONE]
+    costs = {name: differences(calls, name, NONE) for name in calls if name != NONE}
+    title = "What a counting probe adds to a call, in a Linux program"
+    yield Bars("probe", title, "Added time, ns", {name: {name: costs[name]} for name in costs})
+    rows = [[name, spread(costs[name]), spread(ratios(costs, name, "native"))] for name in costs]
+    yield Table("probe", title, ["Probe", "Adds, ns", "Times the cost of native"], rows)
+    yield f"A call with no probe takes {spread(calls[NONE])} ns."

@@ -1,11 +1,13 @@
-"""Varied packets for the example router and gateway."""
+"""Packets for the pipelines, and varied ones for the example router and gateway."""
 
 from __future__ import annotations
 
+import re
 import struct
 from ipaddress import IPv4Address
 from random import Random
 
+from unibpf.experiments import PROGRAMS
 from unibpf.experiments.rules import with_checksum
 from unibpf.net.graph import default_mac
 
@@ -32,7 +34,8 @@ def _frame(
     return _mac(device) + _PEER + b"\x08\0" + with_checksum(ip, 10) + body
 
 
-_NUMBERED = _frame(0, 17, _ip("10.0.0.2") + _ip("10.0.1.2"), (1024, 80), 18)[:-4]
+_HOSTS = _ip("10.0.0.2") + _ip("10.0.1.2")
+_NUMBERED = _frame(0, 17, _HOSTS, (1024, 80), 18)[:-4]
 
 
 def _arp_reply(device: int, sender: str, target: str) -> bytes:
@@ -52,9 +55,39 @@ def numbered(number: int) -> bytes:
     return _NUMBERED + number.to_bytes(4)
 
 
-def routed(count: int) -> list[bytes]:
+def sized(size: int, *, tagged: bool) -> bytes:
+    """A UDP frame, with or without a VLAN tag."""
+    tag = b"\x81\0\0\7" * tagged
+    frame = _frame(0, 17, _HOSTS, (1024, 80), size - 42 - len(tag))
+    return frame[:12] + tag + frame[12:]
+
+
+def ping(number: int) -> bytes:
+    icmp = with_checksum(struct.pack("!BBHI56x", 8, 0, 0, number), 2)
+    ip = struct.pack("!BBHHHBBH", 0x45, 0, 20 + len(icmp), 1, 0, 64, 1, 0) + _HOSTS
+    return _mac(0) + _PEER + b"\x08\0" + with_checksum(ip, 10) + icmp
+
+
+def answers(reply: bytes, ping: bytes) -> bool:
+    return reply[34:36] == b"\0\0" and reply[38:] == ping[38:]
+
+
+def on_a_trace(name: str, *ports: str) -> str:
+    """An example, with one trace in place of its devices. A frame's address says whose it is."""
+    text = (PROGRAMS / "net" / name).read_text()
+    text = re.sub(r"ToDevice\(\$device\)", "sent :: Counter -> Discard", text)
+    text = text.replace("FromDevice($device)", "input[1]")
+    macs = ", ".join(f"$MAC{n} {default_mac(n)}" for n in range(len(ports)))
+    patterns = ", ".join(f"5/{n:02x}" for n in range(len(ports)))
+    return f"define({macs}); {text} trace -> Classifier({patterns}) => [1]{', [1]'.join(ports)}"
+
+
+def routed(count: int, seed: int) -> list[bytes]:
     """Between any two of 200 hosts on different ports, which first answer ARP."""
-    random, hosts = Random(1), [(n, f"10.0.{n}.{host}") for n in range(4) for host in range(2, 52)]
+    random, hosts = (
+        Random(seed),
+        [(n, f"10.0.{n}.{host}") for n in range(4) for host in range(2, 52)],
+    )
     flows: list[bytes] = []
     while len(flows) < FLOWS:
         (device, source), (other, destination) = random.sample(hosts, 2)
@@ -65,9 +98,9 @@ def routed(count: int) -> list[bytes]:
     return replies + random.choices(flows, k=count - len(replies))
 
 
-def translated(count: int) -> list[bytes]:
+def translated(count: int, seed: int) -> list[bytes]:
     """Both directions of flows from 200 hosts inside. Each keeps its port, so replies are known."""
-    random, hosts = Random(2), [f"10.0.0.{host}" for host in range(2, 202)]
+    random, hosts = Random(seed), [f"10.0.0.{host}" for host in range(2, 202)]
     flows: list[bytes] = []
     for port in random.sample(range(1024, 65536), FLOWS):
         (protocol, size), server = _shape(random), random.randrange(11 << 24, 100 << 24).to_bytes(4)

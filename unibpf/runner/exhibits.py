@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
-from unibpf.runner.summaries import spread
+from unibpf.runner.summaries import interval, ratios, spread
 
 _Grid = Mapping[str, Mapping[str, Sequence[float]]]
 
@@ -24,10 +25,23 @@ class Table:
         rows = [[case, *(spread(grid[case].get(each, ())) for each in columns)] for case in grid]
         return cls(name, title, [corner, *columns], rows)
 
+    @classmethod
+    def beside(
+        cls, name: str, title: str, corner: str, grid: _Grid, unit: str, *, peer: str
+    ) -> Table:
+        """The times of the contender `UniBPF` and of a peer, and their ratio."""
+        rows = [
+            [case, *map(spread, (each["UniBPF"], each.get(peer, ()), ratios(each, peer, "UniBPF")))]
+            for case, each in grid.items()
+        ]
+        return cls(
+            name, title, [corner, f"UniBPF, {unit}", f"{peer}, {unit}", "Times as fast"], rows
+        )
+
 
 @dataclass(frozen=True)
 class Bars:
-    """A group of bars for each case. `paper` holds a paper's own figures, which are drawn apart."""
+    """A group of bars for each case. `paper` holds a paper's own figures, marked as such."""
 
     name: str
     title: str
@@ -58,6 +72,26 @@ class Claim:
     says: str
     measured: str
     holds: bool | None
+
+    @classmethod
+    def of(
+        cls,
+        source: str,
+        says: str,
+        samples: Sequence[float],
+        unit: str,
+        *,
+        low: float = -inf,
+        high: float = inf,
+    ) -> Claim:
+        """It holds if the whole interval lies between the bounds, and fails if none of it does."""
+        if not samples:
+            return cls(source, says, "Not measured.", None)
+        bounds = [f"at least {low:g}"] * (low > -inf) + [f"at most {high:g}"] * (high < inf)
+        least, most = interval(samples)
+        inside, outside = low <= least and most <= high, most < low or high < least
+        measured = f"{spread(samples)} {unit}; to agree, {' and '.join(bounds)}."
+        return cls(source, says, measured, inside if inside or outside else None)
 
 
 Exhibit = Table | Bars | Lines | Claim | str

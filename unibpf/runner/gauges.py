@@ -16,8 +16,9 @@ def timed(work: Callable[[], object]) -> float:
     return perf_counter() - start
 
 
-def resident_mb(pid: int | str | None) -> float:
-    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024e-6
+def resident_mb(pid: int | str | None, *, peak: bool = False) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(rf"{'VmHWM' if peak else 'VmRSS'}:\s*(\d+)", status)[0]) * 1024e-6
 
 
 @contextmanager

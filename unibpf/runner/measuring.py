@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
+from math import isfinite
+from numbers import Real
 from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
@@ -36,12 +40,13 @@ class Run:
         self.folder = folder
         self._results, self._save, self._show = results, save, show
         self._case, self._cases = "", list[str]()
+        self._saved = deepcopy((results.samples, results.facts))
 
     def pick(self, full: T, *, quick: T) -> T:
         return quick if self.quick else full
 
     def cases(self, cases: Iterable[T]) -> Iterator[T]:
-        """Those that are still to do. Each is saved, under its text, when its turn of the loop ends."""
+        """Those that are still to do. Each is saved, under its text, at the end of its turn."""
         named = {str(case): case for case in cases}
         self._cases += named
         return self._unfinished(named)
@@ -55,6 +60,11 @@ class Run:
                 self._case = ""
                 self._results.finished.append(name)
                 self._save()
+                self._saved = deepcopy((self._results.samples, self._results.facts))
+
+    def abandon_case(self) -> None:
+        """Forgets what was recorded since the last case ended, since it may be wrong."""
+        self._results.samples, self._results.facts = self._saved
 
     def compare(
         self, metric: str, contenders: Mapping[str, Contender], rounds: int, *, case: object = None
@@ -63,6 +73,8 @@ class Run:
 
         A contender returns its figure for `metric`, or figures for several metrics by name.
         """
+        if rounds < 1:
+            raise Error(f"it takes at least one round, not {rounds}")
         rounds = min(rounds, QUICK_ROUNDS) if self.quick else rounds
         chance, taken = Random(f"{self.seed} {self._case}"), dict[str, Samples]()
         for number in range(rounds + 1):
@@ -81,12 +93,17 @@ class Run:
         self, metric: str, contender: str, samples: Iterable[float], *, case: object = None
     ) -> None:
         """Keeps samples that were taken in another way."""
+        figures = list(samples)
+        for each in figures:
+            if not (isinstance(each, Real) and isfinite(each)):
+                raise Error(f"{contender} gave {each!r:.60} for {metric}, which is not a number")
         grid = self._results.samples.setdefault(metric, {})
-        grid.setdefault(self._named(case), {})[contender] = list(samples)
+        grid.setdefault(self._named(case), {})[str(contender)] = list(map(float, figures))
 
     def note(self, name: str, value: Any, *, case: object = None) -> None:
         """Keeps anything that JSON can hold, as `results.facts[case][name]`."""
-        self._results.facts.setdefault(self._named(case), {})[name] = value
+        stored = json.loads(json.dumps(value, allow_nan=False))
+        self._results.facts.setdefault(self._named(case), {})[name] = stored
 
     def skip(self, what: str, why: str) -> None:
         self._results.skipped[what] = why

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin, get_type_hints
 
 from unibpf import files
 from unibpf.errors import Error
@@ -43,6 +43,13 @@ class Results:
         state = "complete" if self.complete else "unfinished"
         return f"<Results of {self.experiment}, {state}: {list(self.samples)}>"
 
+    def conditions(self) -> dict[str, Any]:
+        """All that must be the same for more samples to join these, as JSON would hold it."""
+        settings = dict(self.settings)
+        parameters = {f"--param {k}": v for k, v in dict(settings.pop("parameters", ())).items()}
+        whole = {"experiment": self.experiment, **parameters, **settings, **self.machine}
+        return dict(json.loads(json.dumps(whole)))
+
     def save(self, path: Path) -> None:
         whole = {"format": FORMAT, "version": VERSION, **asdict(self)}
         files.write(path, json.dumps(whole, indent=1, allow_nan=False).encode())
@@ -51,10 +58,31 @@ class Results:
     def load(cls, path: files.PathLike) -> Results:
         try:
             whole = json.loads(files.read(path, 256 << 20))
-        except ValueError:
+        except (ValueError, RecursionError):
             raise Error(f"{path} is cut off, or is not JSON") from None
         if not isinstance(whole, dict) or whole.pop("format", None) != FORMAT:
             raise Error(f"{path} does not hold an experiment's results")
         if (version := whole.pop("version", None)) != VERSION:
             raise Error(f"{path} has results of version {version}; this UniBPF reads {VERSION}")
+        kinds = get_type_hints(cls)
+        if whole.keys() != kinds.keys() or not all(_is(whole[k], kinds[k]) for k in kinds):
+            raise Error(f"{path} is damaged: its fields are not those of version {VERSION}")
         return cls(**whole)
+
+
+def _is(value: Any, kind: Any) -> bool:
+    if get_origin(kind) in (list, dict):
+        items = value.values() if isinstance(value, dict) else value
+        return isinstance(value, get_origin(kind)) and all(
+            _is(v, get_args(kind)[-1]) for v in items
+        )
+    if kind is float:
+        return type(value) in (int, float) and abs(value) < 1e300
+    return kind is Any or isinstance(value, kind)
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot make the folder {path}: {error.strerror}") from None

@@ -1,59 +1,37 @@
-"""Builds the peers from the same crates as UniBPF, without our patches."""
+"""Linux, and the peers that come from the same crates as UniBPF, without our patches."""
 
 import ctypes
 import shutil
 import subprocess
 from pathlib import Path
 
-from unibpf.experiments import PROGRAMS
-from unibpf.guests.machine import default_architecture
-from unibpf.tools import CLANG
+from unibpf import files, tools
+from unibpf.experiments import Run, Skip, linux
 
 HERE = Path(__file__).parent
-ROOT = PROGRAMS.parent
-OUT = ROOT / "build/peers"
+BUILT = tools.BUILT / "experiments"
+_CARGO = tools.Tool("Cargo", "build stock PREVAIL", "cargo-web", ("cargo",))
 
 
-def _crates() -> Path:
-    OUT.mkdir(exist_ok=True)
-    return next(ROOT.glob("build/*/crates-pristine"))
+def need_linux() -> None:
+    if not linux.available():
+        raise Skip("it needs libbpf, and the right to load BPF programs into Linux, as root has")
 
 
 def stock_ubpf() -> ctypes.CDLL:
     """uBPF with its default settings, and the runtime's own map code behind its helpers."""
-    ubpf, runtime = _crates() / "libubpf-sys/ubpf/vm", ROOT / "native/runtime"
-    (OUT / "ubpf_config.h").touch()
-    parts = ("vm", "safe", "instruction_valid", "jit", "jit_support", "jit_x86_64", "jit_arm64")
-    sources = [
-        HERE / "stock_ubpf.c",
-        *(ubpf / f"ubpf_{part}.c" for part in parts),
-        *(path for path in runtime.glob("maps/*.c") if path.stem != "inline"),
-        runtime / "text.c",
-        runtime / "format.c",
-    ]
-    folders = [f"-I{OUT}", f"-I{ubpf}", f"-I{ubpf / 'inc'}", f"-iquote{runtime}"]
-    flags = ["-O3", "-DNDEBUG", "-w", "-fPIC", "-shared", "-Wl,-Bsymbolic", *folders]
-    subprocess.run([CLANG.require(), *flags, *sources, "-o", OUT / "ubpf.so"], check=True)
-    return ctypes.CDLL(str(OUT / "ubpf.so"))
+    return ctypes.CDLL(str(BUILT / "stock_ubpf.so"))
 
 
-def stock_prevail() -> ctypes.CDLL:
-    source = f"source.pristine.directory='{_crates()}'"
-    shutil.copytree(HERE / "stock_prevail", OUT / "prevail", dirs_exist_ok=True)
-    config = ["--config", "source.crates-io.replace-with='pristine'", "--config", source]
-    subprocess.run(
-        ["cargo", "build", "--quiet", "--release", *config], cwd=OUT / "prevail", check=True
-    )
-    return ctypes.CDLL(str(OUT / "prevail/target/release/libstock_prevail.so"))
-
-
-def empty_guest() -> Path:
-    _crates()
-    arch = default_architecture()
-    base = {"x86_64": 0x100000, "aarch64": 0x40100000}[arch]
-    flags = [f"--target={arch}-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld"]
-    flags.append(f"-Wl,--image-base={base:#x}")
-    subprocess.run(
-        [CLANG.require(), *flags, HERE / "empty_guest.S", "-o", OUT / "empty"], check=True
-    )
-    return OUT / "empty"
+def stock_prevail(run: Run) -> ctypes.CDLL:
+    """Cargo fetches and builds it once, into the cache."""
+    if run.quick:
+        raise Skip("it can take minutes to build, so a quick run leaves it out")
+    cargo, folder = run.need(_CARGO), files.user_folder("XDG_CACHE_HOME", ".cache")
+    files.make_private_folder(folder)
+    folder = shutil.copytree(HERE / "stock_prevail", folder / "stock_prevail", dirs_exist_ok=True)
+    command = cargo, "build", "--quiet", "--release", "--target-dir", "target"
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise Skip(f"Cargo could not build it: {done.stderr.strip()[-300:]}")
+    return ctypes.CDLL(str(folder / "target/release/libstock_prevail.so"))
