@@ -1,7 +1,6 @@
 """The second thesis's network functions, and pipelines that hold them on each engine."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +25,7 @@ class Function(NamedTuple):
 # Both outputs lead on, so that every packet arrives.
 BOTH_PORTS = "[0, 1] => [0, 0] Null"
 PASS = Function("BPFFilter", PROGRAMS / "benchmarks/pass.c")
-DROP = Function("BPFFilter", Path(__file__).parent / "workloads/drop.c")
+DROP = Function("BPFFilter", Path(__file__).parent / "bpf/drop.c")
 TARGET_PORT = Function("BPFFilter", PROGRAMS / "net/port_filter.c", {"blocked_port": 12345})
 RATE_LIMITER = Function(
     "BPFFilter", PROGRAMS / "net/rate_limiter.c", {"rate": 10**9, "burst": 10**6}
@@ -39,20 +38,16 @@ Chain = Sequence[Function | str]
 
 
 def configuration(
-    chain: Chain, start: str = "FromDevice(0)", end: str = "ToDevice(0)"
+    chain: Chain, engine: str = "native", start: str = "FromDevice(0)", end: str = "ToDevice(0)"
 ) -> unibpf.Configuration:
     texts = (
         each if isinstance(each, str) else each.element(f"bpf{n}") for n, each in enumerate(chain)
     )
-    return unibpf.Configuration(" -> ".join([start, *texts, end]))
+    made = unibpf.Configuration(" -> ".join([start, *texts, end]))
+    for node in made.nodes:  # Click's language has no word for `jit`
+        node.program = node.program and node.program._replace(engine=engine)
+    return made
 
 
-@contextmanager
-def running(chain: Chain, engine: str, cable: unibpf.Cable, **ends: str) -> Iterator[unibpf.Guest]:
-    """In a VM. A configuration cannot ask for `jit`, so the programs are replaced by themselves."""
-    with unibpf.boot(pipeline=configuration(chain, **ends), devices=[cable]) as guest:
-        for number, each in enumerate(chain):
-            if isinstance(each, Function):
-                element = guest.pipeline[f"bpf{number}"]
-                element.replace(each.file, engine=engine, settings=each.settings)
-        yield guest
+def running(chain: Chain, engine: str, cable: unibpf.Cable, **ends: str) -> unibpf.Guest:
+    return unibpf.boot(pipeline=configuration(chain, engine, **ends), devices=[cable])

@@ -156,7 +156,10 @@ def measure(run: Run, rounds: int = 51) -> None:
                 continue
             bundles = [_signed(run, body) for body in instruction.bodies()]
             pairs = {each: [guest.load(b, engine=each) for b in bundles] for each in ENGINES}
-            if len({test.run(data)[:2] for test, _ in pairs.values()}) != 1:
+            if (
+                len({(r.value, r.data) for r in (test.run(data) for test, _ in pairs.values())})
+                != 1
+            ):
                 raise unibpf.Error(f"the engines disagree on {name}")
             for engine in ("native", "jit"):
                 run.note(engine, added_code(name, *pairs[engine]))

@@ -80,9 +80,7 @@ def report(results: Results) -> Iterator[Exhibit]:
     yield "A sample is the median of pings that follow each other at once, so the guest stays awake."
 
     source = f"{THESIS}, figure 20"
-    yield Claim.of(
-        source, "A round trip takes no more than 93 µs.", typical[BASELINE], "µs", high=93
-    )
+    yield Claim.of(source, "A round trip takes 93 µs.", typical[BASELINE], "µs", high=93)
     for engine in ENGINES:
         says = f"Even ten BPF elements add no noticeable latency (here on {engine})."
         more = percent_more(typical, f"10 elements / {engine}", BASELINE)

@@ -96,7 +96,7 @@ def report(results: Results) -> Iterator[Exhibit]:
     yield Table("scenarios", QEMU, heading, rows)
 
     source, one = f"{THESIS}, table 2", "pass (BPFFilter) / interp"
-    says = "A VM with a pipeline needs no more than 93.59 MB."
+    says = "A VM with a pipeline needs 93.59 MB."
     yield Claim.of(source, says, samples.get(baseline, []), "MB", high=93.59)
     for says, of, less, low, high in (
         ("The first BPF element costs about 4 MB.", one, baseline, 2, 6),

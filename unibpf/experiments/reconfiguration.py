@@ -146,7 +146,7 @@ def report(results: Results) -> Iterator[Exhibit]:
     )
 
     source, first = f"{THESIS}, figure 15", next(iter(FUNCTIONS))
-    says = "A live change holds packets up for no more than about 21 ms."
+    says = "A live change holds packets up for about 21 ms."
     yield Claim.of(source, says, pauses[first]["native"], "ms for pass on native", high=21)
     says = "The JIT adds no more than a few milliseconds."
     yield Claim.of(source, says, differences(waits[first], "jit", "interp"), "ms more", high=5)

@@ -103,7 +103,7 @@ def report(results: Results) -> Iterator[Exhibit]:
     yield "The time includes signing and loading the pipeline. Its programs come from the cache."
     source = f"{THESIS}, figure 14"
     for name, ms in PAPER.items():
-        says = f"With the {name} configuration a VM is ready within about {ms / 1e3} s."
+        says = f"With the {name} configuration a VM is ready in about {ms / 1e3} s."
         yield Claim.of(source, says, times.get(name, []), "ms", high=ms)
     says = "Start-up grows much with the configuration: the router takes 2.3 times the minimal one."
     yield Claim.of(source, says, ratios(times, "router", "minimal"), "times", low=1.5)

@@ -36,7 +36,7 @@ SCENARIOS = {
     "round-robin": (functions.ROUND_ROBIN, f"RoundRobinSwitch{BOTH_PORTS}"),
     "strip-ether-vlan-header": (
         functions.STRIP_VLAN,
-        "StripEtherVLANHeader -> EtherEncap(0x0800, 52:54:00:55:42:00, 02:00:00:00:00:01)",
+        "StripEtherVLANHeader -> EtherEncap(0x0800, 02:00:00:00:00:01, $MAC0)",
     ),
 }
 CHAINS = {NONE: [], "ten that pass": [PASS] * 10, "ten port filters": [TARGET_PORT] * 10}

@@ -31,7 +31,7 @@ from unibpf.experiments import (
 from unibpf.guests.connection import ENGINES
 from unibpf.offline import resolve_spec
 from unibpf.toolchain import build
-from unibpf.toolchain.bundle import Claims, assemble, helper_order
+from unibpf.toolchain.bundle import Claims, assemble
 from unibpf.toolchain.keys import signing_key
 
 SECONDS = 30, 150
@@ -66,13 +66,12 @@ class _Build:
             raise self.verdict.denial
 
     def compile(self) -> None:
-        from unibpf.toolchain.native import compile_program  # as late as a real load does
-
-        self.code = compile_program(self.program, helper_order([self.program]), self.spec)
+        """With the check of the machine code."""
+        self.code = build._compile([self.program], self.spec, self.spec.architecture, self.options)
 
     def sign(self) -> None:
         claims = Claims(self.spec.abi, verified=True, verifier=self.options.verifier.name)
-        code = {self.spec.architecture: [self.code]}
+        code = {self.spec.architecture: self.code}
         self.bundle = assemble([self.program], code, claims, str(self.file.path), self.key)
 
     def steps(self) -> dict[str, Callable[[], None]]:
@@ -185,7 +184,7 @@ def _thesis(results: Results) -> Iterator[Exhibit]:
 
     source = "First thesis, section 6.4"
     for name, ms in PAPER_MS.items():
-        says = f"Verifying {name} takes no more than {ms} ms."
+        says = f"Verifying {name} takes {ms} ms."
         yield Claim.of(source, says, results[TIME][name]["verify"], "ms", high=ms)
     for name, kb in PAPER_KB.items():
         says = f"A process that has verified {name} holds {kb:,} kB."
@@ -198,7 +197,7 @@ def _thesis(results: Results) -> Iterator[Exhibit]:
     says = "An instruction takes longer to verify in a program with branches: 3.9 times."
     yield Claim.of(source, says, ratios(each_ms, "Hash", "Adds"), "times, Hash over Adds", low=1)
     for name, ms in PAPER_JIT_MS.items():
-        says = f"The JIT needs no more than {ms} ms for {name}."
+        says = f"The JIT needs {ms} ms for {name}."
         loads = results[LOAD].get(name, {}).get("jit", [])
         yield Claim.of("First thesis, section 6.5.1", says, loads, "ms for the whole load", high=ms)
 

@@ -31,9 +31,9 @@ def _for_markdown(text: str) -> str:
     return re.sub(r"[\\`*<\[|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
 
-def markdown(table: Table) -> str:
+def markdown(table: Table, quote: Callable[[str], str] = _for_markdown) -> str:
     """The columns line up, so it also serves a terminal."""
-    heading, *rows = _lines(table, _for_markdown)
+    heading, *rows = _lines(table, quote)
     widths = [min(max(3, *map(len, column)), 48) for column in zip(heading, *rows, strict=True)]
     lines = heading, ["-" * width for width in widths], *rows
     return "".join(f"| {' | '.join(map(str.ljust, cells, widths))} |\n" for cells in lines)

@@ -46,7 +46,7 @@ class Section:
         parts = [f"## {self.name}: {self.results.summary}"]
         for each in self.exhibits:
             if isinstance(each, Table):
-                parts.append(f"{each.title}\n\n{formats.markdown(each)}".rstrip())
+                parts.append(f"{each.title}\n\n{formats.markdown(each, str)}".rstrip())
             elif isinstance(each, str):
                 parts.append(each)
         parts += [

@@ -1,4 +1,4 @@
-"""Linux, and the peers that come from the same crates as UniBPF, without our patches."""
+"""Linux, unpatched PREVAIL, and the small programs that are built for the experiments."""
 
 import ctypes
 import shutil
@@ -16,11 +16,6 @@ _CARGO = tools.Tool("Cargo", "build stock PREVAIL", "cargo-web", ("cargo",))
 def need_linux() -> None:
     if not linux.available():
         raise Skip("it needs libbpf, and the right to load BPF programs into Linux, as root has")
-
-
-def stock_ubpf() -> ctypes.CDLL:
-    """uBPF with its default settings, and the runtime's own map code behind its helpers."""
-    return ctypes.CDLL(str(BUILT / "stock_ubpf.so"))
 
 
 def stock_prevail(run: Run) -> ctypes.CDLL:
