@@ -155,7 +155,7 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
     rows = [[name, *map(str, each[1:])] for name, each in ALGORITHMS.items()]
     title = "HIVE's own figures, not measured here: for Linux's modules, on other inputs"
     yield Table("complexity-paper", title, [*heading[:4], "Why Linux refuses it"], rows)
-    yield "Our load includes LLVM. HIVE also lists ghash, xxhash and des, which are not written here."
+    yield "Our load includes LLVM. HIVE also lists ghash, xxhash and des, which we lack."
 
     source, count = "HIVE, complexity table", len(facts)
     refused = {

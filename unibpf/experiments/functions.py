@@ -44,8 +44,9 @@ def configuration(
         each if isinstance(each, str) else each.element(f"bpf{n}") for n, each in enumerate(chain)
     )
     made = unibpf.Configuration(" -> ".join([start, *texts, end]))
-    for node in made.nodes:  # Click's language has no word for `jit`
-        node.program = node.program and node.program._replace(engine=engine)
+    for node in made.nodes:
+        if node.program and node.name.startswith("bpf"):  # the language has no word for `jit`
+            node.program = node.program._replace(engine=engine)
     return made
 
 

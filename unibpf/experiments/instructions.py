@@ -85,7 +85,7 @@ INSTRUCTIONS = {
     "OR": Instruction("r2 |= r4", "or"),
     "AND": Instruction("r2 &= r4", "and", 2**64 - 1),
     "XOR": Instruction("r2 ^= r4", "xor"),
-    "MOV": Instruction("w2 = w2", "mov"),
+    "MOV": Instruction("r2 = (s32)r2", "movsxd|cdqe"),
     "LSH": Instruction("r2 <<= r4", "shl"),
     "RSH": Instruction("r2 >>= r4", "shr"),
     "NEG": Instruction("r2 = -r2", "neg"),
@@ -125,7 +125,7 @@ def _machine_code(extension: unibpf.Extension) -> list[str]:
 def added_code(name: str, test: unibpf.Extension, control: unibpf.Extension) -> str:
     """The machine instructions of one copy. It is an error if any copy has been optimised away."""
     more, less = _machine_code(test), _machine_code(control)
-    wanted = re.compile(f"({INSTRUCTIONS[name].machine}) ").match
+    wanted = re.compile(f"({INSTRUCTIONS[name].machine})\\b").match
     kept = sum(map(bool, map(wanted, more))) - sum(map(bool, map(wanted, less)))
     if kept < COPIES:
         raise unibpf.Error(f"{test.engine} has kept only {kept} of {COPIES} copies of {name}")
@@ -174,9 +174,9 @@ def report(results: Results) -> Iterator[Exhibit]:
         yield Bars(name, f"{title}: {name}", ADDED, grid)
     yield Table.of("time", f"{title}, ns", "Program", times)
     yield (
-        "A nanosecond here is a millisecond for the thesis's million. Arithmetic and loads show the "
-        "delay until their result, and a load's includes forming its address in the box. Stores "
-        "show their throughput. MOV has 32 bits, since a compiler needs no instruction for 64."
+        "A nanosecond here is a millisecond for the thesis's million. Arithmetic and loads show "
+        "the delay until their result, and a load's includes forming its address in the box. "
+        "Stores show their throughput. MOV extends a sign: a plain copy compiles to nothing."
     )
     rows = [
         [name, each.text, f"{each.operand:#x}" * ("r4" in each.text), *results.facts[name].values()]

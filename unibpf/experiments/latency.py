@@ -77,7 +77,7 @@ def report(results: Results) -> Iterator[Exhibit]:
     ]
     heading = ["Scenario", "Engine", TYPICAL, "99th percentile, µs", "Over the baseline, µs"]
     yield Table("pings", title, heading, rows)
-    yield "A sample is the median of pings that follow each other at once, so the guest stays awake."
+    yield "A sample is the median of pings in quick succession, so the guest stays awake."
 
     source = f"{THESIS}, figure 20"
     yield Claim.of(source, "A round trip takes 93 µs.", typical[BASELINE], "µs", high=93)

@@ -88,7 +88,8 @@ def observe(path: Path, name: str, setting: Setting, patience: float) -> tuple[s
             )
         except unibpf.Denied as denied:
             return DENIED, denied.reason
-        guest.timeout = patience
+        if "budget" in setting.omit:  # an emulated interpreter takes seconds to use up a budget
+            guest.timeout = patience
         try:
             return RUNS, f"it returns {extension.run(DATA).value:#x}"
         except unibpf.Fault as fault:
@@ -97,12 +98,12 @@ def observe(path: Path, name: str, setting: Setting, patience: float) -> tuple[s
         except unibpf.Error as error:
             for sign, outcome in (("has stopped", CRASHES), ("has not answered", FREEZES)):
                 if sign in str(error):
-                    return outcome, str(error).partition("\n")[0]
+                    return outcome, " ".join(str(error).split())[-160:]
             raise
 
 
 def measure(run: Run, programs: str | None = None, patience: float = 1.0) -> None:
-    """`programs` is a folder. A VM that is silent for twice `patience` seconds is frozen."""
+    """`programs` is a folder. With no budget, twice `patience` seconds of silence is a freeze."""
     run.need(tools.QEMU)
     found = _programs(Path(programs) if programs else PROGRAMS / "security")
     for case in run.cases(found):
@@ -120,9 +121,10 @@ def report(results: Results) -> Iterator[Exhibit]:
     yield outcomes("outcomes", "Each program in a VM", [*THESIS, next(iter(BOXED))])
     yield outcomes("engines", "With no verifier, on each engine", [*BOXED, *BARE])
     yield (
-        "Denied: it is not loaded. Stopped: its run is abandoned, and the VM goes on. Runs: it ends "
-        "and nothing objects. The interpreter has the box but no verifier and no budget, like the "
-        "thesis's; unprotected engines have none of the three."
+        "Denied: it is not loaded. Stopped: its run is abandoned, and the VM goes on. Runs: it "
+        "ends and nothing objects; in the box, it has reached only its own memory. The interpreter "
+        "has the box but no verifier and no budget, like the thesis's. Unprotected engines have "
+        "none of the three."
     )
     labels = "UniBPF", next(iter(BOXED)), "jit, unprotected"
     rows = [[case, label, *seen[label]] for case, seen in facts.items() for label in labels]

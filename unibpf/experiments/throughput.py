@@ -1,4 +1,4 @@
-"""Frames a second out of a VM, with BPF and built-in elements (second thesis, figures 18 and 19)."""
+"""The rate out of a VM, with BPF and built-in elements (second thesis, figures 18 and 19)."""
 
 import time
 from collections.abc import Iterator

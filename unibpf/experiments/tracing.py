@@ -1,4 +1,4 @@
-"""A server's throughput with a probe on its handler (first thesis, figure 6.18); one probe's cost."""
+"""A server's throughput under a probe (first thesis, figure 6.18), and one probe's cost."""
 
 import re
 import subprocess

@@ -90,8 +90,10 @@ class Claim:
         bounds = [f"at least {low:g}"] * (low > -inf) + [f"at most {high:g}"] * (high < inf)
         least, most = interval(samples)
         inside, outside = low <= least and most <= high, most < low or high < least
-        measured = f"{spread(samples)} {unit}; to agree, {' and '.join(bounds)}."
-        return cls(source, says, measured, inside if inside or outside else None)
+        few = f", from a sample of only {len(samples)}" * (len(samples) < 6)
+        measured = f"{spread(samples)} {unit}{few}; to agree, {' and '.join(bounds)}."
+        decided = len(samples) > 2 and (inside or outside)
+        return cls(source, says, measured, inside if decided else None)
 
 
 Exhibit = Table | Bars | Lines | Claim | str
