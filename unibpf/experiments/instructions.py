@@ -136,7 +136,9 @@ def added_code(name: str, test: unibpf.Extension, control: unibpf.Extension) -> 
 
 
 def _lap_ns(extension: unibpf.Extension, data: bytes) -> float:
-    return extension.run(data, repeat=2 if extension.engine == "interp" else 30).ns / LAPS
+    """The best of a few short runs, since an interruption would swamp the difference."""
+    repeat = 1 if extension.engine == "interp" else 3
+    return min(extension.run(data, repeat=repeat).ns for _ in range(5)) / LAPS
 
 
 def _added_ns(test: unibpf.Extension, control: unibpf.Extension, data: bytes) -> float:

@@ -111,7 +111,8 @@ def report(results: Results) -> Iterator[Exhibit]:
 
     rates_of = results[ECHOED]["chains"]
     title = "Frames of 60 bytes go through BPF elements in a VM, and back"
-    yield Bars("chains", title, ECHOED, {name: {"native": rates_of[name]} for name in rates_of})
+    grid = {name: {"native" if CHAINS[name] else NONE: rates_of[name]} for name in rates_of}
+    yield Bars("chains", title, ECHOED, grid)
     rows = [
         [name, spread(rates_of[name]), spread(ratios(rates_of, name, NONE))] for name in rates_of
     ]

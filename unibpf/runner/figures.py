@@ -44,7 +44,7 @@ _STYLE: Any = {
 }
 _WIDTH = 6.5
 _WHISKER: Any = {"ecolor": "black", "elinewidth": 0.8, "capsize": 1.8, "capthick": 0.8}
-_PAPER = "the paper's own figure, not measured here"
+_PAPER = "the paper's figure"
 
 
 class _Look(NamedTuple):
@@ -53,12 +53,17 @@ class _Look(NamedTuple):
     marker: str
 
 
-def _looks(names: Sequence[str]) -> dict[str, _Look]:
+def _family(name: str) -> str:
+    return name.partition(" ")[0].rstrip(",")
+
+
+def _looks(names: Sequence[str], others: list[str]) -> dict[str, _Look]:
     """The first word gives the colour, so `native, no box` is a hatched `native`."""
-    spare, markers, looks = cycle(_OTHERS), cycle(_MARKERS), dict[str, _Look]()
+    others += [name for name in names if name not in others and _family(name) not in _COLOURS]
+    markers, looks = cycle(_MARKERS), dict[str, _Look]()
     for name in sorted(names, key=lambda name: name not in _COLOURS):
-        family = name.partition(" ")[0].rstrip(",")
-        colour = _COLOURS.get(family) or next(spare)
+        family = _family(name)
+        colour = _COLOURS.get(family) or _OTHERS[others.index(name) % len(_OTHERS)]
         taken = sum(look.colour == colour for look in looks.values())
         variant = max(taken, name.startswith(f"{family}, ") and family in _COLOURS)
         looks[name] = _Look(colour, _HATCHES[variant % len(_HATCHES)], next(markers))
@@ -81,9 +86,9 @@ def _scale(axes: Axes, which: str, *, log: bool) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:z,.10g}"))
 
 
-def _bars(figure: Figure, bars: Bars) -> Axes:
+def _bars(figure: Figure, bars: Bars, looks: dict[str, _Look]) -> Axes:
     """On a logarithmic axis a bar's length would mean nothing, so there it is a point."""
-    axes, looks = figure.add_subplot(), _looks(contenders(bars.grid))
+    axes = figure.add_subplot()
     places, ticks, row = dict[str, dict[str, float]](), [], 0.0
     for case, samples in bars.grid.items():
         for number_in_case, name in enumerate(samples):
@@ -127,11 +132,10 @@ def _bars(figure: Figure, bars: Bars) -> Axes:
     return axes
 
 
-def _lines(figure: Figure, lines: Lines) -> Axes:
+def _lines(figure: Figure, lines: Lines, looks: dict[str, _Look]) -> Axes:
     figure.set_size_inches(_WIDTH, 3.8)
-    axes, names = figure.add_subplot(), contenders(lines.grid)
-    looks = _looks(names)
-    for name in names:
+    axes = figure.add_subplot()
+    for name in contenders(lines.grid):
         cases = sorted((case for case in lines.grid if name in lines.grid[case]), key=float)
         middles, errors = _errors([lines.grid[case][name] for case in cases])
         style = f"{looks[name].marker}{'--' if looks[name].hatch else '-'}"
@@ -147,21 +151,38 @@ def _lines(figure: Figure, lines: Lines) -> Axes:
     return axes
 
 
-def draw(exhibit: Bars | Lines, caption: str) -> dict[str, bytes]:
-    """The figure's files, by their suffix."""
+def _method(exhibit: Bars | Lines) -> str:
+    counts = [len(each) for samples in exhibit.grid.values() for each in samples.values()]
+    if max(counts) == 1:
+        return "Single samples."
+    return f"Medians, with {'the range of few samples' if min(counts) < 6 else '95% confidence intervals'}."
+
+
+def draw(exhibit: Bars | Lines, machine: str, others: list[str]) -> dict[str, bytes]:
+    """The figure's files, by their suffix.
+
+    `others` gathers the contenders with no fixed colour, so that they keep theirs in the next one.
+    """
+    looks, caption = _looks(contenders(exhibit.grid), others), f"{_method(exhibit)} {machine}"
     with matplotlib.rc_context(_STYLE):
         figure = Figure(layout="constrained")
-        axes = _bars(figure, exhibit) if isinstance(exhibit, Bars) else _lines(figure, exhibit)
-        figure.suptitle(fill(plain(exhibit.title), 85), x=0.01, ha="left", size=10, weight="bold")
-        figure.supxlabel(fill(plain(caption), 125), x=0.01, ha="left", size=6.5, color="#555555")
+        axes = (
+            _bars(figure, exhibit, looks)
+            if isinstance(exhibit, Bars)
+            else _lines(figure, exhibit, looks)
+        )
+        figure.suptitle(fill(plain(exhibit.title), 72), x=0.01, ha="left", size=10, weight="bold")
         handles, labels = axes.get_legend_handles_labels()
+        caption += " The paper's figures were not measured here." * (_PAPER in labels)
+        figure.supxlabel(fill(plain(caption), 125), x=0.01, ha="left", size=6.5, color="#555555")
+        fit = sum(len(label) + 6 for label in labels) <= 84
         order = sorted(range(len(labels)), key=lambda n: labels[n] == _PAPER)
         axes.legend(
             [handles[n] for n in order],
             [labels[n] for n in order],
             loc="lower right",
             bbox_to_anchor=(1, 1),
-            ncols=max(1, min(6, 72 // (max(map(len, labels)) + 6))),
+            ncols=len(labels) if fit else max(1, 80 // (max(map(len, labels)) + 6)),
             frameon=False,
             borderaxespad=0.1,
             columnspacing=1.2,

@@ -17,6 +17,7 @@ from unibpf.runner.results import Results, make_folder
 from unibpf.runner.summaries import METHOD
 
 _VERDICTS = {True: "agrees", False: "disagrees", None: "undecided"}
+_LISTING = "unibpf plot 1"
 _PAGE = Path(__file__).with_name("report.html")
 
 
@@ -43,7 +44,7 @@ class Section:
         return notes
 
     def __str__(self) -> str:
-        parts = [f"## {self.name}: {self.results.summary}"]
+        parts = [f"## {self.name}: {self.results.summary}".rstrip(": ")]
         for each in self.exhibits:
             if isinstance(each, Table):
                 parts.append(f"{each.title}\n\n{formats.markdown(each, str)}".rstrip())
@@ -85,11 +86,26 @@ def plot(folder: files.PathLike, *own: files.PathLike) -> Report:
         for name, results in loaded.items()
     }
     body = [*_overview(sections.values())]
+    made: dict[str, bytes] = {}
     for section in sections.values():
-        body += _publish(section, Path(folder))
+        body += _publish(section, made)
+    _replace(Path(folder), made)
     page = Path(folder, "report.html")
     files.write(page, _PAGE.read_text().replace("<!-- body -->", "\n".join(body)).encode())
     return Report(page, sections)
+
+
+def _replace(folder: Path, made: Mapping[str, bytes]) -> None:
+    """What the last plot made must not outlive its results. Other files are the user's."""
+    listing = folder / ".plotted"
+    earlier = listing.read_text(errors="replace").splitlines() if listing.is_file() else []
+    for name in earlier if earlier[:1] == [_LISTING] else ():
+        if re.fullmatch(r"(figures|tables)/[^/\0]+\.\w+", name) and name not in made:
+            (folder / name).unlink(missing_ok=True)
+    for name, data in made.items():
+        make_folder((folder / name).parent)
+        files.write(folder / name, data)
+    files.write(listing, "\n".join([_LISTING, *made]).encode())
 
 
 def _by_metric(results: Results) -> Iterator[Exhibit]:
@@ -158,15 +174,14 @@ def _overview(sections: Iterable[Section]) -> Iterator[str]:
         yield formats.html(*_claims("Where these results and the papers disagree", against))
 
 
-def _publish(section: Section, folder: Path) -> Iterator[str]:
-    """Writes its files, and gives its part of the page."""
+def _publish(section: Section, made: dict[str, bytes]) -> Iterator[str]:
+    """Adds its files to `made`, and gives its part of the page."""
     # Only now, since matplotlib would add to the memory and the start-up of what is measured.
     from unibpf.runner import figures
 
     def write(kind: str, name: str, contents: Mapping[str, bytes]) -> None:
-        make_folder(folder / kind)
         for suffix, data in contents.items():
-            files.write(folder / kind / f"{section.name}-{name}.{suffix}", data)
+            made[f"{kind}/{section.name}-{name}.{suffix}"] = data
 
     def table(table: Table, classes: Iterable[str] = ()) -> str:
         write(
@@ -175,7 +190,7 @@ def _publish(section: Section, folder: Path) -> Iterator[str]:
         return formats.html(table, list(classes))
 
     results = section.results
-    caption = f"Medians with 95% confidence intervals. {machine.caption(results.machine)}."
+    caption, others = f"{machine.caption(results.machine)}.", list[str]()
     caption += " A quick run." * bool(results.settings.get("quick"))
     yield _tag("h2", section.name, f' id="{escape(section.name)}"')
     yield _tag("p", results.summary)
@@ -184,7 +199,7 @@ def _publish(section: Section, folder: Path) -> Iterator[str]:
         yield table(*_claims("Beside the papers", section.claims))
     for each in section.exhibits:
         if isinstance(each, Bars | Lines):
-            drawn = figures.draw(each, caption)
+            drawn = figures.draw(each, caption, others)
             write("figures", each.name, drawn)
             source = f"data:image/png;base64,{b64encode(drawn['png']).decode()}"
             yield f'<img alt="{escape(plain(each.title))}" src="{source}">'
