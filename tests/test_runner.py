@@ -143,8 +143,8 @@ def test_a_result_is_never_overwritten_silently(own, capsys):
         (lambda text: "", "is empty"),
         (lambda text: "[]", "does not hold an experiment's results"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "has results of version 2"),
-        (lambda text: text.replace("2.0", '"2"'), "is damaged"),
-        (lambda text: text.replace("2.0", "NaN"), "is damaged"),
+        (lambda text: text.replace(" 2.0,", ' "2",'), "is damaged"),
+        (lambda text: text.replace(" 2.0,", " NaN,"), "is damaged"),
         (lambda text: text.replace('"finished"', '"done"'), "is damaged"),
     ],
 )

@@ -155,7 +155,8 @@ def _method(exhibit: Bars | Lines) -> str:
     counts = [len(each) for samples in exhibit.grid.values() for each in samples.values()]
     if max(counts) == 1:
         return "Single samples."
-    return f"Medians, with {'the range of few samples' if min(counts) < 6 else '95% confidence intervals'}."
+    whiskers = "the range of few samples" if min(counts) < 6 else "95% confidence intervals"
+    return f"Medians, with {whiskers}."
 
 
 def draw(exhibit: Bars | Lines, machine: str, others: list[str]) -> dict[str, bytes]:
