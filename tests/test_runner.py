@@ -296,3 +296,11 @@ def test_figures_and_verdicts():
         for samples in ([1, 2, 5], [6, 7, 8], [4, 5, 6], [1, 2], [])
     ]
     assert verdicts == [True, False, None, None, None]
+
+
+def test_the_manuals_example(own):
+    page = (experiments.PROGRAMS.parent / "docs/experiments.md").read_text()
+    name = own(page.split("```py\n")[1].split("```")[0], "hashing.py")
+    assert main(["experiment", "run", name, "--param", "repeat=10"]) == 0
+    assert list(Results.load("results/hashing.json")["Time, ns"]) == ["16", "64", "256"]
+    assert Path("results/figures/hashing-time.pdf").exists()

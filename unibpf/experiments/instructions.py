@@ -4,6 +4,7 @@ The thesis repeats an instruction by itself, which LLVM would delete and a CPU c
 copy is a link in a chain that neither can shorten, and a control has the chain without the copies.
 """
 
+import platform
 import re
 import struct
 from collections import Counter
@@ -20,6 +21,7 @@ from unibpf.experiments import (
     Exhibit,
     Results,
     Run,
+    Skip,
     Table,
     interval,
     ratios,
@@ -141,11 +143,13 @@ def _lap_ns(extension: unibpf.Extension, data: bytes) -> float:
     return min(extension.run(data, repeat=repeat).ns for _ in range(5)) / LAPS
 
 
-def _added_ns(test: unibpf.Extension, control: unibpf.Extension, data: bytes) -> float:
+def _added_ns(data: bytes, test: unibpf.Extension, control: unibpf.Extension) -> float:
     return (_lap_ns(test, data) - _lap_ns(control, data)) / COPIES
 
 
 def measure(run: Run, rounds: int = 51) -> None:
+    if platform.machine() != "x86_64":
+        raise Skip("it can check only the machine code of x86-64")
     for name in run.cases([*INSTRUCTIONS, THESIS_LOOP]):
         instruction = INSTRUCTIONS.get(name)
         data = struct.pack("<QQ", _ODD, instruction.operand if instruction else 0)
@@ -165,7 +169,7 @@ def measure(run: Run, rounds: int = 51) -> None:
                 raise unibpf.Error(f"the engines disagree on {name}")
             for engine in ("native", "jit"):
                 run.note(engine, added_code(name, *pairs[engine]))
-            contenders = {k: partial(_added_ns, *pair, data) for k, pair in pairs.items()}
+            contenders = {k: partial(_added_ns, data, *pair) for k, pair in pairs.items()}
             run.compare(ADDED, contenders, rounds)
 
 

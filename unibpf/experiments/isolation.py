@@ -5,6 +5,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from random import Random
+from statistics import median
+from unittest.mock import patch
 
 import unibpf
 from unibpf.experiments import (
@@ -28,8 +30,7 @@ from unibpf.experiments import katran as balancer
 from unibpf.experiments.contenders.ours import Engine
 from unibpf.experiments.workloads import HALVES, XDP_FILTER, Workload, workloads
 from unibpf.offline import resolve_spec
-from unibpf.toolchain import architectures, build
-from unibpf.toolchain.bundle import helper_order
+from unibpf.toolchain import build
 
 SECONDS = 45, 300
 NO_BOX, NO_BUDGET, HARDWARE = "native, no box", "native, no budget", "native, hardware isolation"
@@ -50,7 +51,7 @@ OPERATIONS = (
     *("array_lookup", "array_update", "hash_lookup", "hash_update"),
 )
 OPERATION, PROGRAM, KATRAN = "An operation, ns a run", "A program, ns a run", "Katran, ns a packet"
-COMPILING = "Time to compile, ms"
+COMPILING, CHECKING = "Compiling, ms", "Of that, checking, ms"
 _FILE = Path(__file__).parent / "bpf/operations.c"
 
 
@@ -74,8 +75,10 @@ def _variants(
     return loaded
 
 
-def _ns(extension: unibpf.Extension, packet: bytes) -> float:
-    return extension.run_many([packet] * 2048, repeat=16).ns
+def _ns(extension: unibpf.Extension, packets: list[bytes], passes: int = 16) -> float:
+    ns = median(_Loaded(extension).time(packets, passes)) / len(packets)
+    extension.records()
+    return ns
 
 
 def _operation(run: Run, held: ExitStack, name: str, rounds: int) -> None:
@@ -86,43 +89,36 @@ def _operation(run: Run, held: ExitStack, name: str, rounds: int) -> None:
             table.update({key: key for key in range(1024)})
     if len({each.run(packet).value for each in loaded.values()}) != 1:
         raise unibpf.Error(f"the variants disagree on {name}")
-    run.compare(OPERATION, {k: partial(_ns, each, packet) for k, each in loaded.items()}, rounds)
+    run.compare(
+        OPERATION, {k: partial(_ns, each, [packet] * 2048) for k, each in loaded.items()}, rounds
+    )
 
 
 def _compiling(run: Run, workload: Workload) -> None:
-    # Only now, or listing the experiments would load LLVM.
-    from unibpf.toolchain import checker, native
+    """The checker is timed inside a real build, so that it sees what it would see there."""
+    from unibpf.toolchain import checker  # only now, or listing the experiments would load it
 
     file, options, spec = build.Input.read(workload.path), build.Options(), resolve_spec(None)
-    programs = file.link(file.compile(options), workload.name, spec, options)
-    gates, target = helper_order(programs), architectures.named(spec.architecture)
+    programs, check = file.link(file.compile(options), workload.name, spec, options), checker.check
 
-    def translate() -> list[architectures.MachineCode]:
-        return [native.compile_program(each, gates, spec, target) for each in programs]
+    def compiling() -> dict[str, float]:
+        checks: list[float] = []
+        with patch.object(checker, "check", lambda *a: checks.append(timed(partial(check, *a)))):
+            whole = timed(partial(build._compile, programs, spec, spec.architecture, options))
+        if not checks:
+            raise unibpf.Error("the machine code was not checked")
+        return {COMPILING: whole * 1e3, CHECKING: sum(checks) * 1e3}
 
-    compiled = translate()
-    contenders = {
-        "LLVM": lambda: timed(translate) * 1e3,
-        "checker": lambda: (
-            timed(lambda: [checker.check(c, target, len(gates)) for c in compiled]) * 1e3
-        ),
-    }
-    run.compare(COMPILING, contenders, 7)
+    run.compare(COMPILING, {"native": compiling}, 7)
 
 
 def _program(run: Run, held: ExitStack, workload: Workload, rounds: int) -> None:
     if workload.kind == "xdp-filter":
         run.need(XDP_FILTER)
     loaded = _variants(run, held, workload.path, workload.name)
-    contenders = {variant: _Loaded(each) for variant, each in loaded.items()}
-    engines.check(workload, contenders)
-
-    def time(contender: _Loaded) -> float:
-        ns = contender.time(workload.packets, 1 if workload.large else 16)
-        contender.extension.records()
-        return ns
-
-    run.compare(PROGRAM, {name: partial(time, each) for name, each in contenders.items()}, rounds)
+    engines.check(workload, {variant: _Loaded(each) for variant, each in loaded.items()})
+    time = partial(_ns, packets=workload.packets, passes=1 if workload.large else 16)
+    run.compare(PROGRAM, {variant: partial(time, each) for variant, each in loaded.items()}, rounds)
     _compiling(run, workload)
 
 
@@ -135,7 +131,9 @@ def _katran(run: Run, held: ExitStack, path: Path, rounds: int) -> None:
         outcomes = {(r.value, r.data) for r in (each.run(packet) for each in loaded.values())}
         if [action for action, _ in outcomes] != [route.action]:
             raise unibpf.Error(f"Katran does not treat the packet '{name}' as it should")
-        contenders = {variant: partial(_ns, each, packet) for variant, each in loaded.items()}
+        contenders = {
+            variant: partial(_ns, each, [packet] * 2048) for variant, each in loaded.items()
+        }
         run.compare(KATRAN, contenders, rounds, case=name)
 
 
@@ -193,13 +191,17 @@ def report(results: Results) -> Iterator[Exhibit]:
     yield _cost_table("programs", title, programs)
 
     rows, shares = [], []
-    for case, ms in results[COMPILING].items():
-        shares.append([100 * each / (1 + each) for each in ratios(ms, "checker", "LLVM")])
-        rows.append([case, *map(spread, (ms["LLVM"], ms["checker"], shares[-1]))])
+    for case in results[COMPILING]:
+        ms = {metric: results[metric][case]["native"] for metric in (COMPILING, CHECKING)}
+        shares.append([100 * each for each in ratios(ms, CHECKING, COMPILING)])
+        rows.append([case, *map(spread, (*ms.values(), shares[-1]))])
     rows.append(["geometric mean", "", "", spread(geometric_means(shares))])
-    heading = ["Program", "LLVM, ms", "Checker, ms", "The checker's share, %"]
+    heading = ["Program", COMPILING, CHECKING, "The checker's share, %"]
     yield Table("checker", "Compiling, and checking the machine code", heading, rows)
-    yield "Without the box, a program's accesses are plain. Helpers and map code stay the same."
+    yield (
+        "Without the box, a program's accesses are plain; helpers and map code stay the same. Each "
+        "variant has its own addresses and hash seeds, which can move a time by a few percent."
+    )
 
     source = "BeeBox, figure 4"
     for names, says, high in (
@@ -207,7 +209,7 @@ def report(results: Results) -> Iterator[Exhibit]:
         (("tiny", "context"), "Its box adds up to 110% to the shortest programs.", 110),
         (("stack",), "Its box avoids the 270% that Linux's defences add to the stack's use.", 23),
     ):
-        cost = _mean_cost({name: operations[name] for name in names})
+        cost = _mean_cost({name: each for name, each in operations.items() if name in names})
         yield Claim.of(source, says, cost, "% more", high=high)
     source, says = "BeeBox, figure 5", "Its box adds 20% to Katran on average."
     yield Claim.of(source, says, _mean_cost(routes), "% more", high=20)

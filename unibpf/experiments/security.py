@@ -68,7 +68,7 @@ PAPER = {
 
 
 def _programs(folder: Path) -> dict[str, tuple[Path, str]]:
-    found = {}
+    found: dict[str, tuple[Path, str]] = {}
     for path in sorted(each for each in folder.glob("*") if each.suffix in source.SUFFIXES):
         obj = elf.read(build.Input.read(path).compile(build.Options()), str(path))
         names = [each.name for each in functions(obj).values() if each.is_program]
@@ -80,8 +80,7 @@ def _programs(folder: Path) -> dict[str, tuple[Path, str]]:
 
 def observe(path: Path, name: str, setting: Setting, patience: float) -> tuple[str, str]:
     """What happens, and the details. Each try has a new VM, with the policy that it needs."""
-    policy = {"lab": bool(setting.omit), "allow_unverified": not setting.verify}
-    with unibpf.boot(**policy) as guest:
+    with unibpf.boot(lab=bool(setting.omit), allow_unverified=not setting.verify) as guest:
         try:
             extension = guest.load(
                 path, name, engine=setting.engine, verify=setting.verify, omit=setting.omit

@@ -42,11 +42,8 @@ PAPER = {"minimal": 800, "router": 1850}
 
 def _empty() -> dict[str, float]:
     """Until it prints."""
-    command = [
-        *Machine().command(""),
-        "-kernel",
-        peers.BUILT / "empty_guest",
-    ]  # the last one counts
+    # The last -kernel counts.
+    command = [*Machine().command(""), "-kernel", str(peers.BUILT / "empty_guest")]
     start = perf_counter()
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as vm:
         try:

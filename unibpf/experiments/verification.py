@@ -114,7 +114,7 @@ def _print_growth(path: Path, *cflags: str) -> None:
 
 
 def _weigh_steps(run: Run, built: _Build) -> None:
-    command = sys.executable, "-Pm", __name__, built.file.path, *built.options.cflags
+    command = [sys.executable, "-Pm", __name__, str(built.file.path), *built.options.cflags]
     taken = [
         json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
         for _ in range(run.pick(6, quick=1))

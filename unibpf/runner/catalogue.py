@@ -62,7 +62,7 @@ class Experiment:
 
 
 def _typed(name: str, value: object, default: object) -> Any:
-    kind = type(default)
+    kind: type[Any] = type(default)
     if value is None or value is default:
         return value
     try:
