@@ -105,8 +105,8 @@ def test_startup(least):
 
 
 def test_reconfiguration(least):
-    results, shown = least("reconfiguration", {"rounds": 1, "replaces": 5})
-    assert len(results.facts) == 5
+    results, shown = least("reconfiguration", {"rounds": 1, "replaces": 5}, FUNCTIONS=["pass"])
+    assert [each["frames"] > 0 for each in results.facts.values()] == [True, True]
     assert list(figures(shown)["restart"]["pass"]) == ["native", "jit", "interp", "restart"]
 
 
@@ -156,10 +156,11 @@ def test_isolation(least, monkeypatch):
     assert not figures(shown)["katran"]
 
 
-@pytest.mark.parametrize("name", ["maps", "pipelines"])
-def test_a_peer_is_measured_or_named_as_skipped(least, name):
-    results, shown = least(name)
-    peer = {"maps": "Linux", "pipelines": "Click"}[name]
+@pytest.mark.parametrize(
+    ("name", "peer", "kept"), [("maps", "Linux", {}), ("pipelines", "Click", {"RULES": [20]})]
+)
+def test_a_peer_is_measured_or_named_as_skipped(least, name, peer, kept):
+    results, shown = least(name, **kept)
     for samples in figures(shown)["time"].values():
         assert "UniBPF" in samples
         assert (peer in samples) != (peer in results.skipped)

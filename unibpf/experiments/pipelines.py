@@ -24,6 +24,7 @@ from unibpf.experiments.traffic import on_a_trace
 from unibpf.net import pcap
 
 SECONDS = 15, 70
+RULES = 1000, 10_000
 PEER, TIME = "Click", "Time for a packet, ns"
 # Click's clones share the file's bytes, so the first write to each makes it copy the packet.
 _READING, _COPYING = "trace -> sent", r"trace -> StoreData(0, \<00>) -> sent"
@@ -44,7 +45,7 @@ def _cases(packets: int, seed: int) -> Mapping[str, tuple[str, Callable[[], list
             _COPYING,
         ),
     }
-    for count in (1000, 10_000):
+    for count in RULES:
         frames = partial(rules.frames, packets // 4, count, seed)
         cases[f"{count:,} rules"] = (_filter(count, seed), frames, _READING)
     return cases
