@@ -8,7 +8,6 @@ from statistics import median, quantiles
 from time import perf_counter
 
 import unibpf
-from unibpf import tools
 from unibpf.experiments import (
     Bars,
     Claim,
@@ -48,7 +47,7 @@ def _pings(wire: socket.socket, pings: list[bytes]) -> dict[str, float]:
 
 
 def measure(run: Run, rounds: int = 31) -> None:
-    run.need(tools.QEMU)
+    run.need_qemu()
     pings = [traffic.ping(n) for n in range(run.pick(1000, quick=200))]
     scenarios = {BASELINE: (0, "")} | {
         f"{name} / {engine}": (count, engine)

@@ -7,7 +7,6 @@ from functools import partial
 from unittest.mock import patch
 
 import unibpf
-from unibpf import tools
 from unibpf.experiments import PROGRAMS, Bars, Exhibit, Results, Run, Table, ratios, spread, timed
 
 WORKLOADS = {"hash.c": None, "count_words.c": None, "benchmarks/stateful.c": "balance"}
@@ -26,7 +25,7 @@ def _load(guest: unibpf.Guest, file: str, cache: str | None) -> float:
 
 
 def measure(run: Run, rounds: int = 11) -> None:
-    run.need(tools.QEMU)
+    run.need_qemu()
     with unibpf.local() as here, unibpf.boot() as vm, tempfile.TemporaryDirectory() as cache:
         loads = {
             f"{file} {guest.place}": partial(_load, guest, file)

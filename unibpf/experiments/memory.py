@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 import unibpf
-from unibpf import tools
 from unibpf.experiments import (
     Bars,
     Claim,
@@ -70,7 +69,7 @@ def measure(run: Run, rounds: int = 9) -> None:
             _over_time(run)
             continue
         with run.optional("the VMs"):
-            run.need(tools.QEMU)
+            run.need_qemu()
             contenders = {
                 f"{name} / {engine}": partial(_resident, chain, engine)
                 for name, chain in SCENARIOS.items()

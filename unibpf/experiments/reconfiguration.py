@@ -10,7 +10,6 @@ from itertools import cycle
 from statistics import quantiles
 
 import unibpf
-from unibpf import tools
 from unibpf.experiments import (
     Bars,
     Claim,
@@ -105,7 +104,7 @@ def _many(run: Run, count: int) -> None:
 
 
 def measure(run: Run, rounds: int = 31, replaces: int = 1000) -> None:
-    run.need(tools.QEMU)
+    run.need_qemu()
     for case in run.cases([*FUNCTIONS, MANY]):
         function = FUNCTIONS.get(case, functions.TARGET_PORT)
         if case == MANY:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import unibpf
-from unibpf import tools
 from unibpf.experiments import (
     PROGRAMS,
     Claim,
@@ -103,7 +102,7 @@ def observe(path: Path, name: str, setting: Setting, patience: float) -> tuple[s
 
 def measure(run: Run, programs: str | None = None, patience: float = 1.0) -> None:
     """`programs` is a folder. With no budget, twice `patience` seconds of silence is a freeze."""
-    run.need(tools.QEMU)
+    run.need_qemu()
     found = _programs(Path(programs) if programs else PROGRAMS / "security")
     for case in run.cases(found):
         for label, setting in SETTINGS.items():

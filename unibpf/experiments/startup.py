@@ -24,7 +24,7 @@ from unibpf.experiments import (
     traffic,
 )
 from unibpf.experiments.functions import THESIS
-from unibpf.guests.machine import Machine
+from unibpf.guests.machine import Machine, default_architecture
 
 SECONDS = 6, 40
 READY, RESIDENT, PACKET = "Start-up, ms", "Resident, MB", "Until the first packet, ms"
@@ -78,9 +78,11 @@ def _first_packet(configuration: unibpf.Configuration) -> float:
 
 
 def measure(run: Run, rounds: int = 31) -> None:
-    run.need(tools.QEMU)
+    run.need_qemu()
     for case in run.cases(["guests", "pipelines"]):
-        if case == "guests":
+        if case == "guests" and default_architecture() != tools.HOST:
+            run.skip("the empty guest", "it is built only for the host's architecture")
+        elif case == "guests":
             run.compare(READY, {EMPTY: _empty, BUILT_IN: _built_in}, rounds)
         else:
             contenders = {
@@ -105,6 +107,8 @@ def report(results: Results) -> Iterator[Exhibit]:
     says = "Start-up grows much with the configuration: the router takes 2.3 times the minimal one."
     yield Claim.of(source, says, ratios(times, "router", "minimal"), "times", low=1.5)
 
+    if not results[READY]:
+        return
     ready, resident = results[READY]["guests"], results[RESIDENT]["guests"]
     rows = [[name, spread(ready[name]), spread(resident[name])] for name in ready]
     gap = spread(ratios(ready, BUILT_IN, EMPTY)), spread(differences(resident, BUILT_IN, EMPTY))

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from functools import partial
 
 import unibpf
-from unibpf import tools
 from unibpf.experiments import (
     Bars,
     Claim,
@@ -79,7 +78,7 @@ def _chains(run: Run, rounds: int) -> None:
 
 def measure(run: Run, rounds: int = 15, size: int = 1428) -> None:
     """The default `size` is the thesis's bytes a second over its frames a second."""
-    run.need(tools.QEMU)
+    run.need_qemu()
     if not 60 <= size <= 1514:
         raise unibpf.Error(f"a frame's size is 60 to 1514 bytes, not {size}")
     for case in run.cases([*SCENARIOS, "chains"]):

@@ -150,7 +150,7 @@ def measure(
             _one_probe(run)
             continue
         with run.optional("the server"):
-            run.need(tools.QEMU)
+            run.need_qemu()
             with unibpf.boot(
                 image, app=app, initrd=initrd, command_line=command_line, forward=ports
             ) as guest:

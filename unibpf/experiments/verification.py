@@ -11,7 +11,6 @@ from pathlib import Path
 from unittest.mock import patch
 
 import unibpf
-from unibpf import tools
 from unibpf.experiments import (
     PROGRAMS,
     Bars,
@@ -67,7 +66,7 @@ class _Build:
 
     def compile(self) -> None:
         """With the check of the machine code."""
-        self.code = build._compile([self.program], self.spec, self.spec.architecture, self.options)
+        self.code = build._compile([self.program], self.spec.architecture, self.options)
 
     def sign(self) -> None:
         claims = Claims(self.spec.abi, verified=True, verifier=self.options.verifier.name)
@@ -148,7 +147,7 @@ def measure(run: Run, rounds: int = 21) -> None:
             _time_steps(run, built, rounds)
             _beside_stock(run, built, rounds * (1 if case == "Adds" else 5))
             with run.optional("loading into a VM"):
-                run.need(tools.QEMU)
+                run.need_qemu()
                 with unibpf.boot() as vm:
                     loads = {each: partial(_load, vm, built.bundle, each) for each in ENGINES}
                     run.compare(LOAD, loads, rounds)

@@ -14,7 +14,7 @@ from typing import Any
 import unibpf
 from unibpf import tools
 from unibpf.errors import Error
-from unibpf.guests.machine import accelerator
+from unibpf.guests.machine import accelerator, default_architecture
 from unibpf.toolchain.prevail import Prevail
 
 _PACKAGE = Path(unibpf.__file__).parent
@@ -42,14 +42,15 @@ def describe() -> dict[str, Any]:
         "commit": _commit(),
         "cpu": models[0] if models else platform.machine(),
         "cores": os.cpu_count(),
-        "accelerator": accelerator(),
+        "guest": default_architecture(),
+        "accelerator": accelerator(default_architecture()),
         "unibpf": unibpf.__version__,
         "linux": platform.release(),
         "python": platform.python_version(),
         "llvmlite": version("llvmlite"),
         "verifier": Prevail().name,
         "clang": _first_line(tools.CLANG.locate(), "--version"),
-        "qemu": _first_line(tools.QEMU.locate(), "--version"),
+        "qemu": _first_line(tools.QEMU[default_architecture()].locate(), "--version"),
     }
 
 

@@ -13,8 +13,9 @@ from random import Random
 from typing import Any, TypeVar
 
 from unibpf.errors import Error
+from unibpf.guests.machine import default_architecture
 from unibpf.runner.results import Results, Samples
-from unibpf.tools import Tool
+from unibpf.tools import QEMU, Tool
 
 T = TypeVar("T")
 Contender = Callable[[], float | Mapping[str, float]]
@@ -122,6 +123,9 @@ class Run:
             return tool.require()
         except Error as error:
             raise Skip(str(error)) from None
+
+    def need_qemu(self) -> None:
+        self.need(QEMU[default_architecture()])
 
     def _named(self, case: object) -> str:
         return self._case if case is None else str(case)

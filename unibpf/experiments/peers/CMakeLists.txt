@@ -4,7 +4,7 @@ set(BASE_x86_64 0x100000)
 set(BASE_aarch64 0x40100000)
 add_executable(empty_guest empty_guest.S)
 target_link_options(empty_guest PRIVATE -nostdlib -static -fuse-ld=lld
-                    LINKER:--image-base=${BASE_${CMAKE_SYSTEM_PROCESSOR}})
+                    LINKER:--image-base=${BASE_${HOST}})
 
 set_target_properties(calls PROPERTIES EXCLUDE_FROM_ALL FALSE)
 install(TARGETS empty_guest calls DESTINATION unibpf/built/experiments)
