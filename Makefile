@@ -5,7 +5,7 @@ export PYTHON
 BIN := .venv/bin
 # Folders are listed too, so that a removed file also leads to a rebuild.
 NATIVE := CMakeLists.txt $(shell find cmake guest native unibpf/include -not -path '*/target*') \
-	unibpf/experiments/native/CMakeLists.txt $(wildcard unibpf/experiments/contenders/*.[cht]*) \
+	$(wildcard $(addsuffix /*.[chtS]*,$(addprefix unibpf/experiments/,contenders native peers))) \
 	tests/guest/CMakeLists.txt tests/fuzz/CMakeLists.txt
 C_FILES := $(shell find guest native programs tests unibpf \
 	-name '*.[ch]' -o -name '*.cpp')

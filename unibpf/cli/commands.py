@@ -194,10 +194,10 @@ def net(arguments: Namespace) -> None:
     getattr(net, arguments.action)(arguments)
 
 
-def experiment(arguments: Namespace) -> int | None:
+def experiment(arguments: Namespace) -> None:
     from unibpf.cli import experiment
 
-    return experiment.main(arguments)
+    experiment.main(arguments)
 
 
 def fleet(arguments: Namespace) -> int:
