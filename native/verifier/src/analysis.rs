@@ -1,10 +1,12 @@
 //! Runs PREVAIL's fixpoint, and a slower, more precise pass on a program that fails it.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use prevail::crab::ebpf_domain::DomainContext;
+use prevail::cfg::label::Label;
+use prevail::crab::ebpf_domain::{DomainContext, EbpfDomain};
 use prevail::crab::var_registry::VariableRegistry;
-use prevail::fwd_analyzer::analyze;
+use prevail::fwd_analyzer::{Watcher, analyze_watched};
 use prevail::ir::program::Program;
 use prevail::ir::unmarshal::{UnmarshalError, unmarshal};
 use prevail::printing::print_invariants;
@@ -63,7 +65,8 @@ fn fixpoint(
     log: &mut String,
 ) -> Result<Result<(), Finding>, Finding> {
     let (program, registry) = (context.program, &mut VariableRegistry::new());
-    let result = analyze(program, context, registry);
+    let mut rules = Rules { request, context, latest: Outcome::default(), passed: BTreeMap::new() };
+    let result = analyze_watched(program, context, registry, &mut rules);
     if request.log {
         let mut text = Log(Vec::new());
         print_invariants(&mut text, program, context.program_info, true, &result, registry)
@@ -76,17 +79,53 @@ fn fixpoint(
         if let Some(error) = &known.error {
             return Err(Finding::of_prevail(error.clone(), label));
         }
-        if !known.post.is_bottom() {
-            let instruction = program.instruction_at(label);
-            let mut before = Before { state: &known.pre, context, registry };
-            if let Some(kind) = before.flaw(instruction, request) {
+        if let Some(outcome) = rules.passed.get(label) {
+            if let Some(kind) = outcome.flaw {
                 return Err(Finding::at(kind, label));
             }
-            reach.pass(label, before.divides_by_zero(instruction));
+            reach.pass(label, outcome.divides_by_zero);
         }
     }
     assert!(!result.failed, "a failed analysis holds an error");
     Ok(reach.check(program))
+}
+
+#[derive(Default, Clone, Copy)]
+struct Outcome {
+    flaw: Option<&'static str>,
+    divides_by_zero: bool,
+}
+
+/// Applies our rules while the fixpoint runs, so that it need not keep a state for each label.
+struct Rules<'a> {
+    request: &'a Request,
+    context: &'a DomainContext<'a>,
+    latest: Outcome,
+    /// The last outcome at each instruction that execution may get past.
+    passed: BTreeMap<Label, Outcome>,
+}
+
+impl Watcher for Rules<'_> {
+    fn before(&mut self, label: &Label, state: &EbpfDomain, registry: &mut VariableRegistry) {
+        if !state.is_bottom() {
+            let instruction = self.context.program.instruction_at(label);
+            let mut before = Before { state, context: self.context, registry };
+            let flaw = before.flaw(instruction, self.request);
+            self.latest = Outcome { flaw, divides_by_zero: before.divides_by_zero(instruction) };
+        }
+    }
+
+    fn after(&mut self, label: &Label, state: &EbpfDomain) {
+        if state.is_bottom() {
+            self.passed.remove(label);
+        } else {
+            self.passed.insert(label.clone(), self.latest);
+        }
+    }
+
+    fn wants_invariants(&self) -> bool {
+        self.request.log
+    }
 }
 
 fn decode(&[opcode, dst_src, a, b, c, d, e, f]: &[u8; 8]) -> EbpfInst {

@@ -40,8 +40,7 @@ struct Counting;
 static ALLOCATOR: Counting = Counting;
 
 fn count(bytes: isize) {
-    let (used, peak) = MEMORY.get();
-    MEMORY.set((used + bytes, peak.max(used + bytes)));
+    MEMORY.with(|memory| memory.update(|(used, peak)| (used + bytes, peak.max(used + bytes))));
 }
 
 unsafe impl GlobalAlloc for Counting {
