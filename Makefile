@@ -11,6 +11,7 @@ C_FILES := $(shell find guest native programs tests unibpf \
 	-name '*.[ch]' -o -name '*.cpp')
 BUILD = $(firstword $(wildcard build/cp*))
 CRATE := --manifest-path native/verifier/Cargo.toml
+PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 # pytest warns of the loader that an editable plugin brings, unless its docstring says this.
 install = $(BIN)/pip install --quiet --no-build-isolation --editable $(1) && \
 	sed -i '1i "PYTEST_DONT_REWRITE"' .venv/lib/*/site-packages/_editable_*unibpf.py
@@ -29,8 +30,8 @@ refresh-notebooks: dev
 	$(BIN)/python notebooks/refresh.py
 
 test: dev
-	$(BIN)/pytest
-	$(BIN)/pytest -m machine --arch $(filter-out $(shell uname -m),x86_64 aarch64)
+	$(BIN)/pytest $(PARALLEL)
+	$(BIN)/pytest $(PARALLEL) -m machine --arch $(filter-out $(shell uname -m),x86_64 aarch64)
 
 fuzz: dev
 	$(BIN)/python -m tests.fuzz

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 enum {
-    UB_ABI = 1,
+    UB_ABI = 2,
 
     UB_MAX_INSTRUCTIONS = 65535, /* uBPF counts them in 16 bits */
     UB_MAX_PROGRAMS = 64,

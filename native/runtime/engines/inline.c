@@ -34,10 +34,10 @@ static inline uint32_t held_at(const struct ub_layout *map, uint32_t value)
     MAP_HELPER(map_update_elem, name, ub_array_update(map, key, value, flags))
 #define HASH(name, type, lookup)                                                                   \
     MAP_HELPER(map_lookup_elem, name, lookup(map, key))                                            \
-    MAP_HELPER(map_update_elem, name, ub_hash_store(map, type, key, value, value_size, flags))                         \
+    MAP_HELPER(map_update_elem, name, ub_hash_store(map, type, key, value, value_size, flags))     \
     MAP_HELPER(map_delete_elem, name, ub_hash_remove(map, key))
 #define QUEUE(name, type)                                                                          \
-    MAP_HELPER(map_push_elem, name, ub_queue_push(map, value, flags))                       \
+    MAP_HELPER(map_push_elem, name, ub_queue_push(map, value, flags))                              \
     MAP_HELPER(map_pop_elem, name, ub_queue_take(map, type, value, true))                          \
     MAP_HELPER(map_peek_elem, name, ub_queue_take(map, type, value, false))
 

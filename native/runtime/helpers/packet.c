@@ -22,13 +22,15 @@ __attribute__((always_inline)) static inline void zero(struct ub_run *run, int64
 }
 
 /* Moves the two ends of the packet. Its metadata stays just in front of it. */
-__attribute__((always_inline)) static inline int resize(struct ub_run *run, int64_t head, int64_t tail, int64_t shortest)
+__attribute__((always_inline)) static inline int resize(struct ub_run *run, int64_t head,
+                                                        int64_t tail, int64_t shortest)
 {
     struct ub_extent *packet = &run->packet;
     int64_t meta = packet->meta + head;
     int64_t data = packet->data + head;
     int64_t end = packet->end + tail;
-    if (meta < packet->floor || end - data < shortest || end - data > UB_MAX_DATA || end > packet->ceiling)
+    if (meta < packet->floor || end - data < shortest || end - data > UB_MAX_DATA ||
+        end > packet->ceiling)
         return -UB_EINVAL;
     if (meta != data)
         ub_move(run->box, meta, packet->meta, data - meta);
