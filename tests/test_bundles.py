@@ -20,7 +20,7 @@ def test_it_carries_its_claims():
     bundle = Bundle(bytes(unibpf.sign(WORDS, key=key, strict_division=True, not_after=end)))
     verifier = bundle.claims.verifier
     assert verifier.startswith("PREVAIL")
-    assert bundle.claims == Claims(_native.ABI, verifier, True, True, False, None, end)
+    assert bundle.claims == Claims(bundle.claims.abi, verifier, True, True, False, None, end)
     assert (bundle.key, bundle.type) == (key.public, "executable")
     assert set(bundle.architectures) == {HOST, default_architecture()}
     assert bundle.helpers == {

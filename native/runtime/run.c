@@ -4,24 +4,25 @@
 #include "extension.h"
 #include "runtime.h"
 
-static void set_pointer(struct ub_run *run, uint32_t field, uint64_t offset)
+static inline void set_pointer(uint8_t *box, uint32_t field, bool wide, uint64_t offset)
 {
-    const struct ub_program_type *type = run->extension->type;
     if (field == UB_ABSENT)
         return;
     /* With a size that varies, a mispredicted memcpy would bring this stack into the box. */
-    if (type->data_end - type->data == sizeof(offset))
-        *(ub_box_u64 *)ub_at(run->box, UB_CONTEXT + field) = offset;
+    if (wide)
+        *(ub_box_u64 *)(box + UB_CONTEXT + field) = offset;
     else
-        *ub_word(run->box, UB_CONTEXT + field) = offset;
+        *(ub_box_u32 *)(box + UB_CONTEXT + field) = offset;
 }
 
 void ub_run_publish_packet(struct ub_run *run)
 {
-    const struct ub_program_type *type = run->extension->type;
-    set_pointer(run, type->data, run->packet.data);
-    set_pointer(run, type->data_end, run->packet.end);
-    set_pointer(run, type->data_meta, run->packet.meta);
+    const struct ub_program_type type = *run->extension->type;
+    uint8_t *box = run->box;
+    bool wide = type.data_end - type.data == sizeof(uint64_t);
+    set_pointer(box, type.data, wide, run->packet.data);
+    set_pointer(box, type.data_end, wide, run->packet.end);
+    set_pointer(box, type.data_meta, wide, run->packet.meta);
 }
 
 void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port)

@@ -12,8 +12,10 @@ enum { WAKEUP_FLAGS = 3 };
 static uint32_t reserve(struct ub_run *run, struct ub_map *map, uint64_t size)
 {
     uint32_t record = ub_ringbuf_reserve(map, size);
-    run->extension->history.dropped += !record;
-    run->extension->history.unreported += !record;
+    if (!record) {
+        run->extension->history.dropped++;
+        run->extension->history.unreported++;
+    }
     return record;
 }
 

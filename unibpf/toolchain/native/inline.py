@@ -1,8 +1,8 @@
 """Helpers whose C the native engine inlines, from bitcode of the runtime's own source.
 
-There, a helper for maps is named `HELPER.TYPE`. It takes the map's place and shape, a padded copy
-of the key, a copy of the value, and the flags. Any other takes the helper's own arguments. All sizes
-are constants, for which LLVM specialises the code.
+There, a helper for maps is named `HELPER.TYPE`. It takes the map's place and shape, the key, the
+value and the flags. Any other takes the helper's own arguments. All sizes are constants, for which
+LLVM specialises the code.
 """
 
 from __future__ import annotations

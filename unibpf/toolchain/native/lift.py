@@ -211,8 +211,9 @@ class _Function(Memory):
             self.pay(cost)
             if inside or not expand:  # expanded calls are few, so only a loop makes them many
                 self._check_budget()
-        elif cost and (around := [each for each in inside if insn.target(pc) in each.blocks]):
-            if around[-1].header not in self.short:
+        elif cost:
+            around = [each for each in inside if insn.target(pc) in each.blocks]
+            if around and around[-1].header not in self.short:
                 self.pay(cost)
                 self._check_budget()
 

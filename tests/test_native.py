@@ -1,0 +1,113 @@
+"""What the native engine does by itself, where the others call the runtime."""
+
+import random
+
+import pytest
+
+import unibpf
+from tests.support import Gullible
+from unibpf.toolchain import native
+from unibpf.toolchain.architectures import ARCHITECTURES
+
+BOTH = sorted(ARCHITECTURES)
+OPERATIONS = """
+    typedef struct {{ char bytes[{key}]; }} key_t;
+    typedef struct {{ char bytes[{value}]; }} value_t;
+    MAP(plain, HASH, 3, key_t, value_t);
+    MAP(in_place, PERCPU_HASH, 3, key_t, value_t);
+    MAP(array, ARRAY, 3, __u32, value_t);
+    struct {{ __uint(type, BPF_MAP_TYPE_QUEUE); __uint(max_entries, 3); __type(value, value_t); }}
+        queue SEC(".maps");
+    #define KEYED(map, key) \\
+        (what == 0 ? bpf_map_update_elem(&map, key, &value, flags) : \\
+         what == 1 ? bpf_map_delete_elem(&map, key) : \\
+         (found = bpf_map_lookup_elem(&map, key)) ? (value = *found, 0) : 1)
+    SEC("xdp") int entry(struct xdp_md *ctx) {{
+        __u8 order[3]; key_t key; value_t value, *found;
+        if (bpf_xdp_load_bytes(ctx, 0, order, 3) || bpf_xdp_load_bytes(ctx, 3, &key, sizeof(key)) ||
+            bpf_xdp_load_bytes(ctx, 3, &value, sizeof(value)))
+            return 99;
+        __u32 what = order[1], flags = order[2], index = key.bytes[0];
+        long result = order[0] == 0 ? KEYED(plain, &key) : order[0] == 1 ? KEYED(in_place, &key) :
+                      order[0] == 2 ? KEYED(array, &index) :
+                      what ? bpf_map_pop_elem(&queue, &value) :
+                             bpf_map_push_elem(&queue, &value, flags);
+        bpf_xdp_store_bytes(ctx, 3, &value, sizeof(value));
+        return result ?: bpf_csum_diff(0, 0, (void *)&value, sizeof(value), 7);
+    }}
+"""
+
+
+@pytest.mark.parametrize(("key", "value"), [(1, 1), (3, 7), (13, 12), (31, 45), (64, 8), (65, 100)])
+def test_inlined_helpers_agree_with_the_runtimes_at_any_size(here, c, key, value):
+    path, chance = c(OPERATIONS.format(key=key, value=value)), random.Random(0)
+    bundle = unibpf.sign(path, architectures=BOTH, verifier=Gullible())
+    packets = [
+        bytes([chance.randrange(4), chance.randrange(3), chance.randrange(4)])
+        + bytes([chance.randrange(5)]) * key
+        + chance.randbytes(chance.choice([0, value, value, value]))
+        for _ in range(600)
+    ]
+    ours, theirs = (here.load(bundle, engine=each).run_many(packets) for each in ("native", "jit"))
+    assert (ours.values, ours.packets) == (theirs.values, theirs.packets)
+    assert len(set(ours.values)) > 8
+
+
+@pytest.mark.parametrize("name", ["bridge", "dispatch", "track_connections", "zones"])
+def test_map_operations_and_tail_calls_need_no_gate(here, name):
+    listing = here.load(f"programs/benchmarks/tuned/{name}.c", name).machine_listing()
+    assert "ret" in listing
+    assert "<bpf_" not in listing
+
+
+NESTED = """
+    volatile __u64 sum;
+    MAIN {{
+        for (int a = 0; a < {0}; a++)
+            for (int b = 0; b < {0}; b++)
+                for (int c = 0; c < {0}; c++)
+                    sum += c;
+        return sum;
+    }}
+"""
+
+
+@pytest.mark.unibpf(allow_unverified=True, budget=100_000)
+def test_short_loops_are_unchecked_but_still_pay(guest, c):
+    assert guest.load(c(NESTED.format(10)), verify=False).run().value == 4500
+    long = guest.load(c(NESTED.format(1000)), verify=False)
+    with pytest.raises(unibpf.Fault, match="budget"):
+        long.run()
+    assert 0 < long.globals["sum"] < 100_000 * 1000
+
+
+@pytest.mark.unibpf(allow_unverified=True, budget=100_000)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "r0 = 0; a:; r0 += 1; if r0 != 1000000 goto a; exit",
+        "r0 = 0; a:; r0 += 2; if r0 != 7 goto a; exit",
+        "r0 = 0; if r1 == 0 goto b; a:; r0 += 1; b:; r0 += 1; goto a",
+        "r0 = 0; a:; r2 = 0; b:; r2 += 1; if r2 < 3 goto b; goto a",
+        "r6 = 0; a:; call f; r6 += 1; if r6 < 3000 goto a; exit;"
+        "f:; r0 = 0; b:; r0 += 1; if r0 < 3000 goto b; exit",
+    ],
+    ids=["long", "never ends", "two entries", "around a short one", "short ones in a call"],
+)
+def test_no_other_loop_escapes_the_budget(here, asm, text):
+    with pytest.raises(unibpf.Fault, match="budget"):
+        here.load(asm(text), verify=False).run()
+
+
+def test_a_mask_that_the_code_generator_drops_is_put_back(here, asm, monkeypatch):
+    """It knows that this sum has 32 bits, which the checker cannot tell."""
+    asked, compile_programs = [], native.compile_programs
+    monkeypatch.setenv("UNIBPF_NO_CACHE", "1")
+    monkeypatch.setattr(
+        native,
+        "compile_programs",
+        lambda *given: asked.append(given[3]) or compile_programs(*given),
+    )
+    text = "r2 = *(u64 *)(r1 + 0); r2 >>= 40; r2 |= 0x30000; r0 = *(u8 *)(r2 + 8); exit"
+    here.load(asm(text), verifier=Gullible()).run()
+    assert asked == [False, True]
