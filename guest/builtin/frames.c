@@ -2,6 +2,8 @@
 
 #include "memory.h"
 
+enum { LARGE_PAGE = 2 << 20 };
+
 /* Memory that was never used is left untouched, so that it costs the host nothing. */
 static uintptr_t untouched, limit;
 static void **returned;
@@ -11,7 +13,14 @@ void frames_init(uintptr_t start, uintptr_t end)
 {
     untouched = start;
     limit = end;
-    free_count = (end - start) / UNIBPF_PAGE;
+    free_count = ((uintptr_t)frames_spare(start) - start) / UNIBPF_PAGE;
+}
+
+/* They lie at the end of memory, in the order of their large pages. */
+void *frames_spare(uintptr_t frame)
+{
+    return (void *)((limit / UNIBPF_PAGE - 1 - (limit / LARGE_PAGE - frame / LARGE_PAGE)) *
+                    UNIBPF_PAGE);
 }
 
 size_t frames_free(void)

@@ -10,3 +10,5 @@ uintptr_t frames_end(void);
 /* Returns a zeroed page, or NULL. */
 void *frames_take(void);
 void frames_give_back(void *frame);
+/* A page that is set aside for the large page around a frame, so that a split cannot fail. */
+void *frames_spare(uintptr_t frame);

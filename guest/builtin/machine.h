@@ -16,6 +16,8 @@ _Noreturn void machine_power_off(void);
 /* Splits two large pages, to protect the image and to unmap the stack's guard and what lies below
  * the image. The first `boot_data` bytes of RAM stay readable. */
 void paging_init(size_t boot_data);
+/* Clears and then sets bits in the entries of small pages, all of which are mapped. */
+void paging_change(const void *start, size_t size, uint64_t clear, uint64_t set);
 /* Where a byte of committed memory also lies, in the memory that is mapped one to one. */
 void *machine_physical(const void *address);
 

@@ -7,6 +7,10 @@
 
 enum { ENTRIES = 512, LEAF_SHIFT = 12, LARGE_SHIFT = 21, ROOT_SHIFT = 39 };
 
+/* Marks sealed code, whose frame is read-only in the memory that is mapped one to one. Neither
+ * architecture has a use for this bit. */
+#define ALIAS_SEALED ((uint64_t)1 << 55)
+
 extern char image_ram[], image_text[], image_rodata[], image_data[], image_stack_guard[];
 
 /* The small pages of the first two large ones of RAM, which hold the image. */
@@ -81,15 +85,45 @@ bool unibpf_port_commit(void *start, size_t size)
     return true;
 }
 
+void paging_change(const void *start, size_t size, uint64_t clear, uint64_t set)
+{
+    for (uintptr_t page = (uintptr_t)start; page < (uintptr_t)start + size; page += UNIBPF_PAGE) {
+        uint64_t *entry = entry_of(page);
+        *entry = (*entry & ~clear) | set;
+    }
+    entries_flush();
+}
+
+/* Sets the kind of a frame's one-to-one page. The caller flushes. */
+static void set_alias(uintptr_t frame, uint64_t kind)
+{
+    uint64_t *large = &low_directories[frame >> LARGE_SHIFT];
+    if (entry_is_large(*large)) {
+        uint64_t *table = frames_spare(frame);
+        for (size_t i = 0; i < ENTRIES; i++) {
+            uintptr_t page = (frame >> LARGE_SHIFT << LARGE_SHIFT) + i * UNIBPF_PAGE;
+            table[i] = page < frames_end() ? page | PAGE_DATA : 0;
+        }
+        /* A TLB must never hold both sizes. What runs meanwhile lies in the image. */
+        *large = 0;
+        entries_flush();
+        *large = (uintptr_t)table | PAGE_TABLE;
+        entries_publish();
+    }
+    *entry_of(frame) = frame | kind;
+}
+
 bool unibpf_port_seal(void *start, size_t size, enum unibpf_seal seal)
 {
-    uint64_t kind = seal == UNIBPF_EXECUTABLE ? PAGE_CODE : PAGE_CONSTANT;
+    uint64_t kind = seal == UNIBPF_EXECUTABLE ? PAGE_CODE | ALIAS_SEALED : PAGE_CONSTANT;
     for (uintptr_t page = (uintptr_t)start; page < (uintptr_t)start + size; page += UNIBPF_PAGE) {
         uint64_t *entry = entry_of(page);
         if (!entry)
             return false;
         if (*entry)
-            *entry = (*entry & ADDRESS) | kind;
+            *entry = (*entry & (ADDRESS | EXPOSURE | ALIAS_SEALED)) | kind;
+        if (*entry & ALIAS_SEALED)
+            set_alias(*entry & ADDRESS, PAGE_CONSTANT);
     }
     entries_flush();
     return true;
@@ -113,7 +147,12 @@ static void unmap(uint64_t *table, int shift, uintptr_t start, uintptr_t end)
         if (below && shift > LEAF_SHIFT)
             unmap(below, shift - 9, start, next < end ? next : end);
         if (below && (shift == LEAF_SHIFT || is_empty(below))) {
+            bool was_code = *entry & ALIAS_SEALED;
             *entry = 0;
+            if (was_code) {
+                set_alias((uintptr_t)below, PAGE_DATA);
+                entries_flush();
+            }
             frames_give_back(below);
         }
     }

@@ -1,4 +1,4 @@
-/* Entries of page tables on arm64. None lets EL0 read, write or execute. */
+/* Entries of page tables on arm64. Only el0.c lets EL0 read, write or execute. */
 #pragma once
 
 #include "port.h"
@@ -6,10 +6,13 @@
 #define ADDRESS ((uint64_t)0x0000fffffffff000)
 #define VALID ((uint64_t)1)
 #define SMALL ((uint64_t)2)
+/* The bit that lets EL0 read and write as EL1 may. */
+#define EXPOSURE ((uint64_t)1 << 6)
 #define READ_ONLY ((uint64_t)1 << 7)
 #define NO_EXECUTE ((uint64_t)1 << 53)
-/* Inner shareable, accessed, and not executable at EL0. */
-#define LEAF (VALID | (uint64_t)3 << 8 | (uint64_t)1 << 10 | (uint64_t)1 << 54)
+#define NO_EXECUTE_AT_EL0 ((uint64_t)1 << 54)
+/* Inner shareable and accessed. */
+#define LEAF (VALID | (uint64_t)3 << 8 | (uint64_t)1 << 10 | NO_EXECUTE_AT_EL0)
 
 #define PAGE_TABLE (VALID | SMALL)
 #define PAGE_CODE (LEAF | SMALL | READ_ONLY)

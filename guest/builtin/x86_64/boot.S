@@ -10,11 +10,12 @@
     .code32
     .globl image_start
 image_start:
-    /* Map the first 4 GiB one to one in large pages. Only the first, with the image, can execute. */
+    /* Map the first 4 GiB one to one in large pages. Only the first, with the image, can execute.
+     * All are user pages, as entries.h explains. */
     xor %ecx, %ecx
 1:  mov %ecx, %eax
     shl $21, %eax
-    or $0x83, %eax
+    or $0x87, %eax
     mov %eax, low_directories(, %ecx, 8)
     movl $0x80000000, low_directories + 4(, %ecx, 8)
     inc %ecx
@@ -44,9 +45,11 @@ image_start:
     mov %ebx, %edi
     call machine_start
 
+    /* The tables that the CPU reads in a trap. They have a page to themselves, and so a key. */
     .data
-    .balign 8
-    .globl gdt
+    .balign 4096
+    .globl trap_tables, gdt, task_state, interrupt_gates
+trap_tables:
 gdt:
     .quad 0
     .quad 0x00af9b000000ffff /* 64-bit code */
@@ -54,15 +57,20 @@ gdt:
 gdt_pointer:
     .word gdt_pointer - gdt - 1
     .quad gdt
+    .balign 16
+task_state:
+    .skip 104
+    .balign 16
+interrupt_gates: /* the rest of the page */
 
     .balign 4096
     .globl page_root
 page_root:
-    .quad low_pointers + 3
+    .quad low_pointers + 7
     .balign 4096
 low_pointers:
-    .quad low_directories + 3, low_directories + 0x1003
-    .quad low_directories + 0x2003, low_directories + 0x3003
+    .quad low_directories + 7, low_directories + 0x1007
+    .quad low_directories + 0x2007, low_directories + 0x3007
     .balign 4096
 
     .bss

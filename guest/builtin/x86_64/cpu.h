@@ -20,5 +20,8 @@ static inline uint8_t in8(uint16_t port)
     return value;
 }
 
+/* A page each: all that the CPU reads to deliver an exception, and all that it writes. */
+extern char trap_tables[], trap_landing[];
+
 void traps_init(void);
 void clock_init(void);

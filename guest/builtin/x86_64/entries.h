@@ -6,13 +6,19 @@
 #define ADDRESS ((uint64_t)0x000ffffffffff000)
 #define PRESENT ((uint64_t)1)
 #define WRITABLE ((uint64_t)2)
+#define USER ((uint64_t)4)
 #define LARGE ((uint64_t)1 << 7)
+#define KEY(number) ((uint64_t)(number) << 59)
 #define NO_EXECUTE ((uint64_t)1 << 63)
+/* The bits that say what isolated code may do. */
+#define EXPOSURE KEY(15)
 
-#define PAGE_TABLE (PRESENT | WRITABLE)
-#define PAGE_CODE PRESENT
-#define PAGE_CONSTANT (PRESENT | NO_EXECUTE)
-#define PAGE_DATA (PRESENT | WRITABLE | NO_EXECUTE)
+/* Nothing runs in ring 3, but protection keys bind only user pages. So all pages are such, and
+ * SMEP and SMAP stay off. */
+#define PAGE_TABLE (PRESENT | USER | WRITABLE)
+#define PAGE_CODE (PRESENT | USER)
+#define PAGE_CONSTANT (PRESENT | USER | NO_EXECUTE)
+#define PAGE_DATA (PRESENT | USER | WRITABLE | NO_EXECUTE)
 
 /* boot.S makes the root, and the large pages of the first 4 GiB. */
 extern uint64_t page_root[], low_directories[];

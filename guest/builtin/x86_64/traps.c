@@ -10,39 +10,28 @@ enum { IO_APIC_SELECT = 0, IO_APIC_DATA = 4, IO_APIC_ROUTES = 0x10, IO_APIC_LINE
 enum { DOUBLE_FAULT = 8, PROTECTION_FAULT = 13, PAGE_FAULT = 14, WAKE = 47, VECTORS };
 enum { CODE_SELECTOR = 8, TASK_SELECTOR = 16, WRITE_ACCESS = 2 };
 
-struct frame {
-    uintptr_t ip, cs, flags, sp, ss;
-};
+/* In boot.S and exceptions.S. */
+extern uint64_t gdt[], interrupt_gates[VECTORS][2];
+extern uint32_t task_state[26];
+extern char trap_without_error[], trap_with_error[], trap_page_fault[];
 
-extern uint64_t gdt[];
-
-__attribute__((interrupt)) static void on_wake(struct frame *frame)
+__attribute__((interrupt)) static void on_wake(void *frame)
 {
     APIC[APIC_END_OF_INTERRUPT] = 0;
 }
 
-/* A handler that calls C must say that it saves every register, and these never return to the
- * code that they interrupted. */
-#pragma clang diagnostic ignored "-Wexcessive-regsave"
-
-__attribute__((interrupt)) static void on_page_fault(struct frame *frame, uintptr_t error)
+void on_trap(bool is_page_fault, uintptr_t error, uintptr_t code)
 {
+    /* Other exceptions name no address, and no box covers 0: only isolated code is blamed. */
     uintptr_t address = 0;
-    __asm__ volatile("mov %%cr2, %0" : "=r"(address));
-    uintptr_t resume = unibpf_page_fault(address, error & WRITE_ACCESS);
-    if (!resume)
-        panic("page fault at address 0x%lx, in the code at 0x%lx", address, frame->ip);
-    *(volatile uintptr_t *)&frame->ip = resume;
-}
-
-__attribute__((interrupt)) static void on_fault(struct frame *frame, uintptr_t error)
-{
-    panic("protection fault 0x%lx in the code at 0x%lx", error, frame->ip);
-}
-
-__attribute__((interrupt)) static void on_exception(struct frame *frame)
-{
-    panic("CPU exception in the code at 0x%lx", frame->ip);
+    if (is_page_fault)
+        __asm__ volatile("mov %%cr2, %0" : "=r"(address));
+    uintptr_t resume = unibpf_page_fault(address, is_page_fault && error & WRITE_ACCESS);
+    if (resume)
+        ((void (*)(void))resume)();
+    if (is_page_fault)
+        panic("page fault at address 0x%lx, in the code at 0x%lx", address, code);
+    panic("CPU exception 0x%lx in the code at 0x%lx", error, code);
 }
 
 static uintptr_t handler_of(int vector)
@@ -51,31 +40,28 @@ static uintptr_t handler_of(int vector)
     bool has_error = vector == DOUBLE_FAULT || (vector >= 10 && vector <= PROTECTION_FAULT) ||
                      vector == 17 || vector == 21;
     if (vector == PAGE_FAULT)
-        return (uintptr_t)on_page_fault;
+        return (uintptr_t)trap_page_fault;
     if (vector == WAKE)
         return (uintptr_t)on_wake;
-    return has_error ? (uintptr_t)on_fault : (uintptr_t)on_exception;
+    return (uintptr_t)(has_error ? trap_with_error : trap_without_error);
 }
 
 void traps_init(void)
 {
-    /* Traps get their own stack, so that an overflow of the main one can be reported. */
-    static _Alignas(16) char stack[16 << 10];
-    static uint32_t task_state[26];
-    static uint64_t gates[VECTORS][2];
-
-    task_state[9] = (uintptr_t)stack + sizeof(stack);
+    enum { FIRST_STACK = 9 };
+    task_state[FIRST_STACK] = (uintptr_t)trap_landing + UNIBPF_PAGE;
     gdt[TASK_SELECTOR / 8] =
         (sizeof(task_state) - 1) | (uintptr_t)task_state << 16 | (uint64_t)0x89 << 40;
     for (int vector = 0; vector < VECTORS; vector++) {
         uint64_t handler = handler_of(vector);
-        gates[vector][0] = (handler & 0xffff) | CODE_SELECTOR << 16 | (uint64_t)0x8e01 << 32 |
-                           (handler >> 16) << 48;
+        uint64_t stack = vector != WAKE; /* machine_idle's own will do for that one */
+        interrupt_gates[vector][0] = (handler & 0xffff) | CODE_SELECTOR << 16 |
+                                     (0x8e00 | stack) << 32 | (handler >> 16) << 48;
     }
     struct __attribute__((packed)) {
         uint16_t limit;
         void *start;
-    } table = {sizeof(gates) - 1, gates};
+    } table = {sizeof(interrupt_gates) - 1, interrupt_gates};
     __asm__ volatile("ltr %w0; lidt %1" : : "r"(TASK_SELECTOR), "m"(table) : "memory");
     APIC[APIC_SPURIOUS] = APIC_ENABLED | WAKE;
     APIC[APIC_TIMER_VECTOR] = WAKE;
