@@ -23,6 +23,16 @@ __attribute__((weak)) void unibpf_port_isolating(bool begins)
 {
 }
 
+__attribute__((weak)) void unibpf_port_expose_code(const void *start, size_t size)
+{
+}
+
+__attribute__((weak)) uint32_t unibpf_port_run_isolated(struct unibpf_registers *registers,
+                                                        const void *box)
+{
+    __builtin_trap();
+}
+
 static bool commit(const struct ub_box *box, int64_t offset, uint32_t size)
 {
     for (size_t done = 0; done < size; done += COMMIT_STEP) {

@@ -112,6 +112,18 @@ bool unibpf_port_expose(void *start, size_t size);
 /* Called before and after work in which isolated code may run, but not for a probe or a hook. */
 void unibpf_port_isolating(bool begins);
 
+/* The rest is for arm64, where isolated code runs at EL0. */
+
+struct unibpf_registers {
+    uint64_t x[31], sp, pc;
+};
+
+/* Hands the pages around these bytes of sealed code to EL0, to execute and not to read. */
+void unibpf_port_expose_code(const void *start, size_t size);
+/* Goes on at EL0 until an svc, and returns its number. Exposed memory can be reached within 4 GiB
+ * of `box`, and none from 5 GiB on. Any other exception goes to unibpf_page_fault. */
+uint32_t unibpf_port_run_isolated(struct unibpf_registers *registers, const void *box);
+
 /* ---- What the runtime provides ---- */
 
 struct unibpf;
@@ -129,6 +141,7 @@ void unibpf_console_input(struct unibpf *runtime, const char *text, size_t size)
  * main loop, and from unibpf_port_yield. */
 uint64_t unibpf_poll(struct unibpf *runtime);
 
-/* Called on a page fault. If a program caused it, returns the address at which the port must
- * resume the thread, with its stack as it is. Otherwise returns 0: the fault is the port's. */
+/* Called on a page fault; a port with hardware isolation also calls it on any other exception, with
+ * the address 0. If a program caused it, returns the address at which the port must resume the
+ * thread, on any stack. Otherwise returns 0: the fault is the port's. */
 uintptr_t unibpf_page_fault(uintptr_t address, bool write);

@@ -28,9 +28,11 @@ trap:
 
     .balign 2048
 vectors:
-    .rept 16
-    b trap
+    .irp handler, trap, trap, from_el0, trap
+    .rept 4
+    b \handler
     .balign 128
+    .endr
     .endr
 
     .bss

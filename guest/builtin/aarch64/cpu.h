@@ -22,6 +22,14 @@ enum { DEVICE_TREE_SIZE = 512 << 10 };
 #define WRITE_REGISTER(name, value)                                                                \
     __asm__ volatile("msr " #name ", %0; isb" : : "r"((uint64_t)(value)) : "memory")
 
+/* Of an exception's syndrome. */
+enum { WRITE_ACCESS = 1 << 6 };
+
+static inline unsigned class_of(uint64_t syndrome)
+{
+    return syndrome >> 26 & 63;
+}
+
 extern const uint8_t image_ram[];
 
 void interrupts_init(void);

@@ -13,11 +13,11 @@ static bool has_gic_3;
 /* Returns the address at which to resume. */
 uintptr_t on_trap(void)
 {
-    enum { DATA_ABORT = 0x25, WRITE_ACCESS = 1 << 6 };
+    enum { DATA_ABORT = 0x25 };
     uint64_t syndrome = READ_REGISTER(esr_el1);
     uintptr_t code = READ_REGISTER(elr_el1);
     uintptr_t address = READ_REGISTER(far_el1);
-    if ((syndrome >> 26 & 63) != DATA_ABORT)
+    if (class_of(syndrome) != DATA_ABORT)
         panic("CPU exception 0x%lx in the code at 0x%lx", syndrome, code);
     uintptr_t resume = unibpf_page_fault(address, syndrome & WRITE_ACCESS);
     if (!resume)

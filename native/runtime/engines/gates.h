@@ -13,9 +13,9 @@ void ub_write_helper_gate(struct ub_text gate, struct ub_run *run, const void *f
 /* `function` takes the run, and does not return. */
 void ub_write_stop_gate(struct ub_text gate, struct ub_run *run, const void *function);
 
-/* The same for code that the hardware isolates. */
-void ub_write_isolated_helper_gate(struct ub_text gate, struct ub_run *run, const void *function);
-void ub_write_isolated_stop_gate(struct ub_text gate, struct ub_run *run, const void *function);
+/* Either kind, by its number, for code that the hardware isolates. */
+void ub_write_isolated_gate(struct ub_text gate, uint32_t number, struct ub_run *run,
+                            const void *function);
 /* Runs `program->isolated` on its own stack, with the rights to exposed memory alone. */
 ub_entry ub_isolated_enter;
 /* Takes back the runtime's rights after a fault, and goes on to ub_run_resume. */

@@ -1,5 +1,8 @@
 #include "gates.h"
 
+#include "extension.h"
+#include "speculation.h"
+
 #ifdef __aarch64__
 
 /* ldr of the word that lies this many instructions ahead. */
@@ -43,28 +46,52 @@ void ub_write_stop_gate(struct ub_text gate, struct ub_run *run, const void *fun
     write_gate(gate, code, sizeof(code), run, function);
 }
 
-/* No port on arm64 offers hardware isolation, so a bundle that claims it is refused before these.
- */
+/* ---- At EL0 ---- */
 
-void ub_write_isolated_helper_gate(struct ub_text gate, struct ub_run *run, const void *function)
+#define SVC(number) (0xd4000001 | (uint32_t)(number) << 5)
+
+/* The program returns to an svc of this number, which lies at this place in each gate. */
+enum { RETURNED = 0xffff, RETURN_PLACE = 8 };
+
+void ub_write_isolated_gate(struct ub_text gate, uint32_t number, struct ub_run *run,
+                            const void *function)
 {
-    __builtin_trap();
+    const uint32_t code[] = {SVC(number), 0xd65f03c0 /* ret */, SVC(RETURNED)};
+    ub_write(&gate, code, sizeof(code));
 }
 
-void ub_write_isolated_stop_gate(struct ub_text gate, struct ub_run *run, const void *function)
-{
-    __builtin_trap();
-}
-
+/* A gate's number is all that is taken from EL0 to choose a function. */
 struct ub_outcome ub_isolated_enter(uint8_t *box, uint64_t context, uint64_t table, int64_t budget,
                                     const struct ub_program *program)
 {
-    __builtin_trap();
+    struct ub_run *run = program->run;
+    const struct ub_extension *extension = run->extension;
+    struct unibpf_registers cpu = {
+        .x = {(uintptr_t)box, context, table,
+              budget, [30] = (uintptr_t)program->machine_code.start - UB_GATE_SIZE + RETURN_PLACE},
+        .sp = (uintptr_t)box - UB_ISOLATED_STACK_END,
+        .pc = (uintptr_t)program->isolated};
+    for (uint64_t *x = cpu.x;; x[1] = run->budget) {
+        run->isolation.entered = true;
+        uint32_t number = unibpf_port_run_isolated(&cpu, box);
+        uint32_t helper = number - UB_GATE_FIRST_HELPER;
+        run->isolation.entered = false;
+        if (number == RETURNED)
+            return (struct ub_outcome){x[0], (int64_t)x[1]};
+        if (number == UB_GATE_TOO_DEEP)
+            ub_run_too_deep(run);
+        if (helper >= extension->bundle.helper_count) /* also a gate that it does not have */
+            ub_run_out_of_budget(run);
+        run->budget = (int64_t)x[5];
+        x[0] = extension->helpers[ub_clamp(helper, extension->bundle.helper_count)]->function(
+            x[0], x[1], x[2], x[3], x[4], run);
+    }
 }
 
+/* The exception has already led back to EL1. */
 void ub_isolated_resume(void)
 {
-    __builtin_trap();
+    ub_run_resume();
 }
 
 #endif

@@ -69,18 +69,15 @@ __attribute__((naked)) void ub_isolated_resume(void)
     __asm__(TAKE_ALL_RIGHTS "jmp ub_run_resume" : :);
 }
 
-void ub_write_isolated_helper_gate(struct ub_text gate, struct ub_run *run, const void *function)
+void ub_write_isolated_gate(struct ub_text gate, uint32_t number, struct ub_run *run,
+                            const void *function)
 {
+    if (number < UB_GATE_FIRST_HELPER)
+        write_address(&gate, "\x48\xbf", run);         /* mov rdi, run */
     write_address(&gate, "\x49\xba", run);             /* mov r10, run */
     write_address(&gate, "\x49\xbb", function);        /* mov r11, function */
     write_address(&gate, "\x48\xb8", leave_isolation); /* mov rax, leave_isolation */
     ub_write(&gate, "\xff\xe0", 2);                    /* jmp rax */
-}
-
-void ub_write_isolated_stop_gate(struct ub_text gate, struct ub_run *run, const void *function)
-{
-    write_address(&gate, "\x48\xbf", run); /* mov rdi, run */
-    ub_write_isolated_helper_gate(gate, run, function);
 }
 
 #endif

@@ -2,21 +2,25 @@
 #include "extension.h"
 #include "gates.h"
 
-static struct ub_text gate_before(uint8_t *code, size_t number)
+static void write_gate(struct ub_run *run, uint8_t *code, size_t number, const void *function)
 {
-    return (struct ub_text){.start = (char *)code - (number + 1) * UB_GATE_SIZE,
-                            .size = UB_GATE_SIZE};
+    struct ub_text gate = {.start = (char *)code - (number + 1) * UB_GATE_SIZE,
+                           .size = UB_GATE_SIZE};
+    if (run->isolation.used)
+        ub_write_isolated_gate(gate, number, run, function);
+    else if (number < UB_GATE_FIRST_HELPER)
+        ub_write_stop_gate(gate, run, function);
+    else
+        ub_write_helper_gate(gate, run, function);
 }
 
 static void write_gates(struct ub_extension *extension, uint8_t *code)
 {
     struct ub_run *run = &extension->run;
-    __auto_type stop = run->isolation.used ? ub_write_isolated_stop_gate : ub_write_stop_gate;
-    __auto_type call = run->isolation.used ? ub_write_isolated_helper_gate : ub_write_helper_gate;
-    stop(gate_before(code, UB_GATE_OUT_OF_BUDGET), run, ub_run_out_of_budget);
-    stop(gate_before(code, UB_GATE_TOO_DEEP), run, ub_run_too_deep);
+    write_gate(run, code, UB_GATE_OUT_OF_BUDGET, ub_run_out_of_budget);
+    write_gate(run, code, UB_GATE_TOO_DEEP, ub_run_too_deep);
     for (size_t i = 0; i < extension->bundle.helper_count; i++)
-        call(gate_before(code, UB_GATE_FIRST_HELPER + i), run, extension->helpers[i]->function);
+        write_gate(run, code, UB_GATE_FIRST_HELPER + i, extension->helpers[i]->function);
 }
 
 static const struct ub_bundle_native *find_code(const struct ub_bundle *bundle)
@@ -52,11 +56,14 @@ static bool load(struct ub_extension *extension, uint32_t index, struct ub_text 
 
     program->machine_code = (struct ub_span){code, native->code.size};
     program->entry = (ub_entry *)(code + native->header->entry);
+    if (!ub_seal_code(program->block))
+        return ub_fail(error, "the guest cannot make code executable");
     if (program->run->isolation.used) {
+        unibpf_port_expose_code(program->block, gates + native->code.size);
         program->isolated = program->entry;
         program->entry = ub_isolated_enter;
     }
-    return ub_seal_code(program->block) || ub_fail(error, "the guest cannot make code executable");
+    return true;
 }
 
 static void unload(struct ub_program *program)
