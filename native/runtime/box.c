@@ -102,7 +102,7 @@ uint32_t ub_area_take(struct ub_box *box, uint64_t size, const char *kind, const
     memmove(area + 1, area, (end - area) * sizeof(*area));
     *area = (struct ub_area){offset, size, 1};
     box->area_count++;
-    if (commit(box, offset, size))
+    if (commit(box, (uint32_t)offset, size))
         return offset;
     ub_area_leave(box, offset);
     return ub_fail(error, "the guest is out of memory: %s %s needs %lu KiB", kind, what,
