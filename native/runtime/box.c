@@ -23,6 +23,16 @@ __attribute__((weak)) void unibpf_port_isolating(bool begins)
 {
 }
 
+__attribute__((weak)) void unibpf_port_expose_code(const void *start, size_t size)
+{
+}
+
+__attribute__((weak)) uint32_t unibpf_port_run_isolated(struct unibpf_registers *registers,
+                                                        const void *box)
+{
+    __builtin_trap();
+}
+
 static bool commit(const struct ub_box *box, int64_t offset, uint32_t size)
 {
     for (size_t done = 0; done < size; done += COMMIT_STEP) {
@@ -92,7 +102,7 @@ uint32_t ub_area_take(struct ub_box *box, uint64_t size, const char *kind, const
     memmove(area + 1, area, (end - area) * sizeof(*area));
     *area = (struct ub_area){offset, size, 1};
     box->area_count++;
-    if (commit(box, offset, size))
+    if (commit(box, (uint32_t)offset, size))
         return offset;
     ub_area_leave(box, offset);
     return ub_fail(error, "the guest is out of memory: %s %s needs %lu KiB", kind, what,
