@@ -70,7 +70,8 @@ class Machine:
         self.guest_reads = 0
         for name in ("reserve", "random", "console_write", "read"):
             self._replace(name, getattr(self, f"_{name}"))
-        for name in ("commit", "seal", "decommit", "release", "yield", "monotonic_ns"):
+        clocks = ("monotonic_ns", "unix_seconds")  # devices at fixed places, which are not here
+        for name in ("commit", "seal", "decommit", "release", "yield", *clocks):
             self._replace(name, lambda *_: 1)
         chosen = Settings(**settings)
         self.uc.mem_write(MAILBOX, chosen.command_line().encode() + b"\0")

@@ -7,6 +7,7 @@
 #include <lwip/apps/httpd.h>
 #include <lwip/etharp.h>
 #include <lwip/init.h>
+#include <lwip/priv/tcp_priv.h>
 #include <lwip/timeouts.h>
 #include <netif/ethernet.h>
 #include <string.h>
@@ -102,6 +103,10 @@ static uint64_t poll(void)
         struct unibpf_frame frame;
         if (!virtio_net_take(card, UNIBPF_RECEIVE, &frame, 1))
             return (uint64_t)sys_timeouts_sleeptime() * NS_PER_MS;
+        /* The host may soon use a port again. lwIP refuses it while in TIME_WAIT, and QEMU then
+         * never retries. No old segment can linger on this link, so that state is not needed. */
+        while (tcp_tw_pcbs)
+            tcp_abort(tcp_tw_pcbs);
         struct pbuf *bytes =
             frame.size <= ROOM ? pbuf_alloc(PBUF_RAW, frame.size, PBUF_POOL) : NULL;
         if (bytes && (pbuf_take(bytes, frame_of(frame.tag).data, frame.size) ||
