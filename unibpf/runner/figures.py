@@ -42,7 +42,7 @@ _STYLE: Any = {
     "text.usetex": False,
     "pdf.fonttype": 42,  # publishers refuse Type 3
 }
-_WIDTH = 6.5
+_WIDTH, _TALLEST = 6.5, 7.2
 _WHISKER: Any = {"ecolor": "black", "elinewidth": 0.8, "capsize": 1.8, "capthick": 0.8}
 _PAPER = "the paper's figure"
 
@@ -97,18 +97,22 @@ def _bars(figure: Figure, bars: Bars, looks: dict[str, _Look]) -> Axes:
         row += len(samples) + 0.7
         if bars.log:
             axes.axhline(row - 0.85, color="#E4E4E4", linewidth=0.8)
-    figure.set_size_inches(_WIDTH, 1.45 + 0.15 * max(row, 5) + 0.18 * (len(looks) // 4))
+    height = 0.15 * max(row, 5)
+    crowded = height > _TALLEST  # it must fit a page, so its numbers are left to the table
+    figure.set_size_inches(_WIDTH, 1.45 + min(height, _TALLEST) + 0.18 * (len(looks) // 4))
 
     for name, own in places.items():
         look, rows = looks[name], list(own.values())
         middles, errors = _errors([bars.grid[case][name] for case in own])
         style: Any = {"xerr": errors, "color": look.colour, "label": plain(name)}
         if bars.log:
-            axes.errorbar(middles, rows, fmt=look.marker, markersize=5, **style, **_WHISKER)
+            axes.errorbar(
+                middles, rows, fmt=look.marker, markersize=3 if crowded else 5, **style, **_WHISKER
+            )
         else:
             style |= {"hatch": look.hatch, "edgecolor": "white", "linewidth": 0}
             axes.barh(rows, middles, 0.9, error_kw=_WHISKER, **style)
-        for at, middle, above in zip(rows, middles, errors[1], strict=True):
+        for at, middle, above in () if crowded else zip(rows, middles, errors[1], strict=True):
             end = middle + above if bars.log else max(middle + above, 0)
             axes.annotate(
                 number(middle), (end, at), (5, 0), textcoords="offset points", va="center", size=7
