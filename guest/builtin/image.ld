@@ -28,6 +28,15 @@ SECTIONS {
         __stop___patchable_function_entries = .;
     } :rodata
     .unibpf_settings : { KEEP(*(.unibpf_settings)) } :rodata
+    /* The files that `unibpf image build` adds, as preload.c reads them. */
+    .preloaded : ALIGN(8) {
+        image_programs = .;
+        KEEP(boot.programs(.data))
+        image_programs_end = .;
+        image_pipeline = .;
+        KEEP(boot.pipeline(.data))
+        image_pipeline_end = .;
+    } :rodata
 
     . = ALIGN(4K);
     image_data = .;

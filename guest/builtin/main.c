@@ -1,15 +1,14 @@
 /* The built-in guest: the runtime, a console and one application, taking turns. */
 #include "app.h"
-#include "devices.h"
+#include "board.h"
 #include "memory.h"
-#include "text.h"
-#include "virtio_9p.h"
-#include "virtio_console.h"
-#include "virtio_net.h"
+#include "parts.h"
+#include "preload.h"
 
 /* In a section of its own, so that a tool can fill it in without rebuilding the image. */
-__attribute__((section(".unibpf_settings"), used)) static const volatile char built_in[2048] =
-    BUILT_IN_SETTINGS;
+__attribute__((section(".unibpf_settings"), used)) static const volatile char built_in[2048];
+
+static const struct driver *console;
 
 void panic(const char *format, ...)
 {
@@ -22,13 +21,14 @@ void panic(const char *format, ...)
     ub_print(&text, "\n");
     va_end(arguments);
     machine_log(text.start, text.used);
-    virtio_console_write(text.start, text.used);
+    if (console && !console->is_log)
+        console->write(text.start, text.used);
     machine_power_off();
 }
 
-void unibpf_port_console_write(void *console, const char *text, size_t size)
+void unibpf_port_console_write(void *port, const char *text, size_t size)
 {
-    virtio_console_write(text, size);
+    console->write(text, size);
 }
 
 void **unibpf_port_thread_slot(void)
@@ -59,7 +59,8 @@ static bool is_up, app_is_running;
 
 static uint64_t poll_app(void)
 {
-    return ub_min(app_is_running ? guest_app.poll() : FOR_EVER, unibpf_poll(runtime));
+    uint64_t idle_ns = app_is_running ? guest_app.poll() : FOR_EVER;
+    return guest_pipeline.name ? ub_min(idle_ns, guest_pipeline.poll(runtime)) : idle_ns;
 }
 
 void unibpf_port_yield(void)
@@ -74,6 +75,8 @@ static void start_app(const char *command_line)
         struct ub_span word = ub_take_word(&rest);
         if (!ub_take_prefix(&word, "app="))
             continue;
+        if (!guest_app.name)
+            panic("this image has no app");
         if (!ub_is(word, guest_app.name))
             panic("this image has no such app; it has: %s", guest_app.name);
         guest_app.start(command_line);
@@ -93,17 +96,27 @@ void guest_main(const char *command_line)
     runtime = unibpf_start(settings, NULL, &error);
     if (!runtime)
         panic("%s", error);
-    virtio_console_open(command_line);
-    share_open(command_line);
-    devices_init(command_line);
+    board_init();
+    void (*idle)(uint64_t) = machine_idle;
+    for (const struct driver *driver = guest_drivers; driver->name; driver++) {
+        if (driver->start)
+            driver->start(command_line);
+        if (driver->open && !console && driver->open(command_line))
+            console = driver;
+        idle = driver->idle ? driver->idle : idle;
+    }
+    /* The application does not serve until its hooks have their programs. */
     start_app(settings);
+    preload_programs(runtime);
+    if (guest_pipeline.name)
+        guest_pipeline.start(runtime);
     is_up = true;
     for (;;) {
         uint64_t idle_ns = poll_app();
-        struct ub_span input = virtio_console_read(idle_ns > 0);
+        struct ub_span input = console ? console->read(idle_ns > 0) : (struct ub_span){0};
         if (input.size)
             unibpf_console_input(runtime, (const char *)input.start, input.size);
         else if (idle_ns)
-            virtio_net_idle(idle_ns);
+            idle(idle_ns);
     }
 }

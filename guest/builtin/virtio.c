@@ -4,55 +4,23 @@
 #include "machine.h"
 #include "memory.h"
 
-/* Registers, as indexes of 32-bit words. */
-enum {
-    VERSION = 0x04 / 4,
-    DEVICE_TYPE = 0x08 / 4,
-    DRIVER_FEATURES = 0x20 / 4,
-    DRIVER_FEATURES_SELECT = 0x24 / 4,
-    QUEUE_SELECT = 0x30 / 4,
-    QUEUE_SIZE = 0x38 / 4,
-    QUEUE_READY = 0x44 / 4,
-    QUEUE_NOTIFY = 0x50 / 4,
-    INTERRUPT_ACKNOWLEDGE = 0x64 / 4,
-    STATUS = 0x70 / 4,
-    QUEUE_DESCRIPTORS = 0x80 / 4,
-    QUEUE_AVAILABLE = 0x90 / 4,
-    QUEUE_USED = 0xa0 / 4,
-};
-
 enum { ACKNOWLEDGED = 1, HAS_DRIVER = 2, DRIVER_OK = 4, FEATURES_OK = 8 };
 enum { DESCRIPTOR_CHAINED = 1, DESCRIPTOR_WRITABLE = 2 };
 enum { NO_INTERRUPT = 1, NO_NOTIFICATION = 1 };
 
-/* QEMU words each device as virtio_mmio.device=512@0xADDRESS:LINE. */
-static bool parse_device(struct ub_span word, struct virtio *device, uint64_t *line)
-{
-    uint32_t address = 0;
-    if (!ub_take_prefix(&word, "virtio_mmio.device=512@0x") || word.size < 10 ||
-        !ub_parse_hex((struct ub_span){word.start, 8}, (uint8_t *)&address))
-        return false;
-    device->registers = (volatile uint32_t *)(uintptr_t)__builtin_bswap32(address);
-    return ub_parse_decimal((struct ub_span){word.start + 9, word.size - 9}, line);
-}
-
 bool virtio_open(struct virtio *device, const char *command_line, uint32_t type, size_t skip,
                  uint32_t features)
 {
-    for (struct ub_span rest = ub_string(command_line, SIZE_MAX); rest.size;) {
-        uint64_t line = 0;
-        if (!parse_device(ub_take_word(&rest), device, &line) ||
-            device->registers[DEVICE_TYPE] != type || device->registers[VERSION] != 2 || skip--)
+    const uint64_t version_1 = (uint64_t)1 << 32;
+    for (size_t i = 0; guest_transports[i]; i++) {
+        const struct virtio_transport *transport = device->transport = guest_transports[i];
+        if (!transport->find(device, command_line, type, skip))
             continue;
-        device->registers[STATUS] = 0;
-        device->registers[STATUS] = ACKNOWLEDGED | HAS_DRIVER;
-        device->registers[DRIVER_FEATURES_SELECT] = 0;
-        device->registers[DRIVER_FEATURES] = features;
-        /* Bit 32 is VIRTIO_F_VERSION_1. */
-        device->registers[DRIVER_FEATURES_SELECT] = 1;
-        device->registers[DRIVER_FEATURES] = 1;
-        device->registers[STATUS] = ACKNOWLEDGED | HAS_DRIVER | FEATURES_OK;
-        machine_wake_on(line);
+        transport->set_status(device, 0);
+        transport->set_status(device, ACKNOWLEDGED | HAS_DRIVER);
+        transport->set_features(device, version_1 | features);
+        transport->set_status(device, ACKNOWLEDGED | HAS_DRIVER | FEATURES_OK);
+        machine_wake_on(device->line);
         return true;
     }
     return false;
@@ -64,18 +32,12 @@ void virtio_add_queue(struct virtio device, struct virtq *queue, uint16_t number
     if (!queue->descriptors || !queue->rings)
         panic("there is no memory for a device's queue");
     virtq_ignore(queue);
-    device.registers[QUEUE_SELECT] = number;
-    device.registers[QUEUE_SIZE] = size;
-    /* The upper halves of these addresses stay zero. */
-    device.registers[QUEUE_DESCRIPTORS] = (uintptr_t)queue->descriptors;
-    device.registers[QUEUE_AVAILABLE] = (uintptr_t)&queue->rings->available;
-    device.registers[QUEUE_USED] = (uintptr_t)&queue->rings->used;
-    device.registers[QUEUE_READY] = 1;
+    device.transport->add_queue(queue);
 }
 
 void virtio_start(struct virtio device)
 {
-    device.registers[STATUS] = ACKNOWLEDGED | HAS_DRIVER | FEATURES_OK | DRIVER_OK;
+    device.transport->set_status(&device, ACKNOWLEDGED | HAS_DRIVER | FEATURES_OK | DRIVER_OK);
 }
 
 static void append(struct virtq *queue, uint16_t descriptor)
@@ -107,7 +69,7 @@ void virtq_publish(struct virtq *queue)
     /* The device clears its flag and then reads the index, so one of us sees the other. */
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     if (!(__atomic_load_n(&queue->rings->used.flags, __ATOMIC_RELAXED) & NO_NOTIFICATION))
-        queue->device.registers[QUEUE_NOTIFY] = queue->number;
+        queue->device.transport->notify(queue);
 }
 
 static bool is_empty(const struct virtq *queue)
@@ -138,7 +100,7 @@ void virtq_ignore(struct virtq *queue)
 
 void virtio_acknowledge(struct virtio device)
 {
-    device.registers[INTERRUPT_ACKNOWLEDGE] = 3;
+    device.transport->acknowledge(&device);
 }
 
 static uint8_t *buffer_of(const struct virtio_input *input, uint16_t descriptor)

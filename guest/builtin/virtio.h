@@ -1,14 +1,21 @@
-/* Virtio 1.x over MMIO, with split queues.
+/* Virtio 1.x over MMIO or PCI, with split queues.
  * Buffers are given by physical address. The image and free frames are mapped one to one. */
 #pragma once
 
 #include "port.h"
 #include "text.h"
 
+enum { VIRTIO_NET = 1, VIRTIO_CONSOLE = 3 };
 enum { VIRTQ_SMALL = 32, VIRTQ_LARGE = 256 };
 
 struct virtio {
-    volatile uint32_t *registers;
+    const struct virtio_transport *transport;
+    volatile void *registers;
+    unsigned line;
+    /* On PCI, these lie apart. A queue's copy of the device has that queue's doorbell. */
+    volatile uint8_t *interrupt_status;
+    volatile uint16_t *doorbell;
+    uint32_t doorbell_spacing;
 };
 
 struct virtq {
@@ -40,8 +47,22 @@ struct virtq {
     struct virtio device;
 };
 
-/* Finds a device of a type among those that the command line names, after skipping some, and
- * greets it. `features` are those below bit 32. */
+struct virtio_transport {
+    const char *name;
+    bool (*find)(struct virtio *device, const char *command_line, uint32_t type, size_t skip);
+    void (*set_status)(const struct virtio *device, uint8_t status);
+    void (*set_features)(const struct virtio *device, uint64_t features);
+    void (*add_queue)(struct virtq *queue);
+    void (*notify)(const struct virtq *queue);
+    void (*acknowledge)(const struct virtio *device);
+};
+
+extern const struct virtio_transport virtio_mmio, virtio_pci;
+/* Those that this image has, and then NULL. */
+extern const struct virtio_transport *const guest_transports[];
+
+/* Finds a device of a type, after skipping some, and greets it. `features` are those below bit 32.
+ */
 bool virtio_open(struct virtio *device, const char *command_line, uint32_t type, size_t skip,
                  uint32_t features);
 /* Takes two frames. The queue starts without interrupts. */

@@ -1,25 +1,23 @@
 #include "virtio_console.h"
 
-#include "machine.h"
 #include "memory.h"
 #include "virtio.h"
-
-enum { CONSOLE_DEVICE = 3 };
 
 static struct virtq transmit;
 static struct virtio_input receive;
 static uint8_t input[VIRTQ_SMALL][4096]; /* QEMU reads no more than that at a time */
 static char output[32 << 10];
 
-void virtio_console_open(const char *command_line)
+bool virtio_console_open(const char *command_line)
 {
     struct virtio device;
-    if (!virtio_open(&device, command_line, CONSOLE_DEVICE, 0, 0))
-        panic("there is no virtio console on MMIO");
+    if (!virtio_open(&device, command_line, VIRTIO_CONSOLE, 0, 0))
+        return false;
     virtio_add_queue(device, &receive.queue, 0, VIRTQ_SMALL);
     virtio_add_queue(device, &transmit, 1, VIRTQ_SMALL);
     virtio_start(device);
     virtio_input_start(&receive, input, sizeof(input[0]));
+    return true;
 }
 
 struct ub_span virtio_console_read(bool before_sleep)
@@ -29,7 +27,7 @@ struct ub_span virtio_console_read(bool before_sleep)
 
 void virtio_console_write(const char *text, size_t size)
 {
-    while (size && transmit.device.registers) {
+    while (size) {
         uint16_t descriptor = 0;
         uint32_t written = 0;
         size_t piece = ub_min(size, sizeof(output));

@@ -3,8 +3,7 @@
 
 #include "text.h"
 
-void virtio_console_open(const char *command_line);
+bool virtio_console_open(const char *command_line);
 /* Returns the next input, as virtio_input_next does. */
 struct ub_span virtio_console_read(bool before_sleep);
-/* Does nothing before the console is open. */
 void virtio_console_write(const char *text, size_t size);

@@ -5,7 +5,7 @@
 #include "memory.h"
 #include "virtio.h"
 
-enum { NET_DEVICE = 1, FRAMES_A_CARD = 5 };
+enum { FRAMES_A_CARD = 5 };
 /* A long frame then spills into more buffers. Otherwise QEMU would drop it without a word. */
 enum { MERGE_BUFFERS = 1 << 15 };
 
@@ -36,7 +36,7 @@ struct virtio_net *virtio_net_open(const char *command_line, size_t index)
 {
     struct virtio device;
     if (frames_free() < FRAMES_A_CARD ||
-        !virtio_open(&device, command_line, NET_DEVICE, index, MERGE_BUFFERS))
+        !virtio_open(&device, command_line, VIRTIO_NET, index, MERGE_BUFFERS))
         return NULL;
     struct virtio_net *card = frames_take();
     for (size_t i = 0; i < UB_COUNT(card->lanes); i++) {
@@ -102,8 +102,10 @@ size_t virtio_net_take(struct virtio_net *card, enum unibpf_direction direction,
 void virtio_net_idle(uint64_t ns)
 {
     bool quiet = true;
-    for (struct virtio_net *card = cards; card; card = card->next) {
+    /* All of them first: cards on PCI can share a line, which must fall before it can rise. */
+    for (struct virtio_net *card = cards; card; card = card->next)
         virtio_acknowledge(card->lanes[0].queue.device);
+    for (struct virtio_net *card = cards; card; card = card->next) {
         for (struct lane *lane = card->lanes; lane < card->lanes + UB_COUNT(card->lanes); lane++) {
             quiet &= !lane->awaited || virtq_watch(&lane->queue);
             lane->awaited = false;

@@ -7,6 +7,8 @@ set(MONOCYPHER ${CRATES}/monocypher-sys/Monocypher)
 
 install(FILES Config.uk Makefile.uk exportsyms.uk sections.ld DESTINATION ${SDK})
 install(DIRECTORY ./ DESTINATION ${SDK}/port FILES_MATCHING REGEX "\\.[ch]$")
+install(FILES ../builtin/serial.c ../builtin/serial.h ../builtin/uart.h ../builtin/x86_64/uart.c
+        DESTINATION ${SDK}/port)
 
 install(DIRECTORY ${RUNTIME}/ DESTINATION ${SDK}/runtime
         FILES_MATCHING REGEX "\\.[chS]$" REGEX "/(inline\\.c|unibpf\\.h)$" EXCLUDE)

@@ -8,6 +8,12 @@
 static char settings[4096];
 static struct ub_text text = {.start = settings, .size = sizeof(settings) - 1};
 static char cards[32];
+static bool uart;
+
+bool command_line_uart(void)
+{
+    return uart;
+}
 
 char command_line_card(size_t index)
 {
@@ -30,7 +36,9 @@ static int take_settings(char *words[], int count)
     for (int i = 0; i < count; i++) {
         struct ub_span word = ub_string(words[i], SIZE_MAX);
         bool ours = i > 0 && i < end;
-        if (ours && ub_take_prefix(&word, "unibpf."))
+        if (ours && ub_is(word, "unibpf.uart"))
+            uart = true;
+        else if (ours && ub_take_prefix(&word, "unibpf."))
             ub_print(&text, "%s ", words[i]);
         else if (ours && ub_take_prefix(&word, "pipeline.cards="))
             ub_write(&UB_TEXT(cards), word.start, word.size);

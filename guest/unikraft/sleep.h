@@ -1,4 +1,4 @@
-/* Lets the runtime's thread sleep until one of its virtio queues has news. */
+/* Lets the runtime's thread sleep until the UART or one of its virtio queues has news. */
 #pragma once
 
 #include <stdbool.h>

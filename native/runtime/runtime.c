@@ -3,6 +3,9 @@
 #include "extension.h"
 #include "net/pipeline.h"
 
+const struct ub_engine *const ub_engines[] = {&ub_native_engine, &ub_jit_engine, &ub_interp_engine,
+                                              NULL};
+
 bool ub_busy;
 
 void ub_yield(void)

@@ -46,10 +46,11 @@ static void print_traits(struct ub_text *text, const struct ub_helper *helper)
         ub_print(text, " %s", helper->trait);
 }
 
-/* Each list is written with a separator after every item. This turns the last into a line end. */
+/* Each list is written with a separator after every item. A line end replaces the last. */
 static void end_list(struct ub_text *text)
 {
-    text->start[text->used - 1] = '\n';
+    text->used -= text->start[text->used - 1] == ';';
+    ub_print(text, "\n");
 }
 
 void ub_spec_print(struct ub_text *text, bool lab)
@@ -57,7 +58,7 @@ void ub_spec_print(struct ub_text *text, bool lab)
     ub_print(text, "bpf-helper-info=");
     FOR_EACH_HELPER () {
         /* A restricted helper is listed once for each type that has it. */
-        for (size_t i = 0; i < (is_restricted(helper) ? ub_type_count : 1); i++) {
+        for (size_t i = 0; is_restricted(helper) ? ub_types[i].name != NULL : !i; i++) {
             if (is_offered(helper, &ub_types[i], lab)) {
                 print_helper(text, helper, &ub_types[i]);
                 ub_print(text, ";");
@@ -67,7 +68,7 @@ void ub_spec_print(struct ub_text *text, bool lab)
     end_list(text);
 
     ub_print(text, "bpf-prog-type-info=");
-    for (size_t i = 0; i < ub_type_count; i++) {
+    for (size_t i = 0; ub_types[i].name; i++) {
         print_type(text, &ub_types[i]);
         ub_print(text, ";");
     }
@@ -84,7 +85,7 @@ void ub_spec_print(struct ub_text *text, bool lab)
     end_list(text);
 
     ub_print(text, "bpf-map-type-info=");
-    for (size_t i = 0; i < ub_map_type_count; i++)
+    for (size_t i = 0; ub_map_types[i].name; i++)
         ub_print(text, "%x,%s;", ub_map_types[i].id, ub_map_types[i].name);
     end_list(text);
     ub_print(text, "bpf-abi-info=%x,%s\n", UB_ABI, UB_ARCHITECTURE);
@@ -97,7 +98,7 @@ static bool reads(struct ub_text text, struct ub_span wording)
 
 const struct ub_program_type *ub_spec_find_type(struct ub_span wording)
 {
-    for (size_t i = 0; i < ub_type_count; i++) {
+    for (size_t i = 0; ub_types[i].name; i++) {
         char buffer[512];
         struct ub_text text = UB_TEXT(buffer);
         print_type(&text, &ub_types[i]);

@@ -80,8 +80,8 @@ extern const struct ub_helper ub_map_helpers[], ub_system_helpers[], ub_printk_h
     ub_output_helpers[], ub_packet_helpers[], ub_store_helpers[], ub_tracing_helpers[];
 extern struct ub_helper ub_application_helpers[];
 
+/* It ends with an empty row. */
 extern struct ub_program_type ub_types[];
-extern size_t ub_type_count;
 
 /* These four return NULL if there is none. */
 const struct ub_program_type *ub_type_named(const char *name);

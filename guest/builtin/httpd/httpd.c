@@ -1,5 +1,6 @@
-/* lwIP's web server, on QEMU's user network. */
+/* lwIP's web server, by default on QEMU's user network. */
 #include "app.h"
+#include "text.h"
 #include "unibpf.h"
 #include "virtio_net.h"
 
@@ -78,11 +79,23 @@ static err_t describe_card(struct netif *new)
     return ERR_OK;
 }
 
+static void read_address(const char *command_line, const char *prefix, ip4_addr_t *address)
+{
+    for (struct ub_span rest = ub_string(command_line, SIZE_MAX); rest.size;) {
+        struct ub_span word = ub_take_word(&rest);
+        if (ub_take_prefix(&word, prefix) && !ip4addr_aton((const char *)word.start, address))
+            panic("%s takes an IPv4 address", prefix);
+    }
+}
+
 static void start(const char *command_line)
 {
+    ip4_addr_t gateway = {0};
     ip4_addr_t address = IPADDR4_INIT_BYTES(10, 0, 2, 15);
     ip4_addr_t mask = IPADDR4_INIT_BYTES(255, 255, 255, 0);
     size_t size = (size_t)2 * BUFFERS * BUFFER;
+    read_address(command_line, "httpd.ip=", &address);
+    read_address(command_line, "httpd.gateway=", &gateway);
     card = virtio_net_open(command_line, 0);
     buffers = unibpf_port_reserve(size);
     if (!card || !buffers || !unibpf_port_commit(buffers, size))
@@ -90,7 +103,8 @@ static void start(const char *command_line)
     for (uint32_t tag = 0; tag < BUFFERS; tag++)
         receive_in(tag);
     lwip_init();
-    netif_add(&interface, &address, &mask, NULL, NULL, describe_card, ethernet_input);
+    netif_add(&interface, &address, &mask, &gateway, NULL, describe_card, ethernet_input);
+    netif_set_default(&interface);
     netif_set_up(&interface);
     unibpf_add_hook(&allow_file);
     httpd_init();

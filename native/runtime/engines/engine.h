@@ -29,13 +29,13 @@ struct ub_engine {
 };
 
 extern const struct ub_engine ub_native_engine, ub_jit_engine, ub_interp_engine;
+/* Those that this guest has, and then NULL. */
+extern const struct ub_engine *const ub_engines[];
 
 /* Returns NULL if there is none. */
 static inline const struct ub_engine *ub_engine_named(struct ub_span name)
 {
-    const struct ub_engine *engines[] = {&ub_native_engine, &ub_jit_engine, &ub_interp_engine,
-                                         NULL};
-    const struct ub_engine **engine = engines;
+    const struct ub_engine *const *engine = ub_engines;
     while (*engine && !ub_is(name, (*engine)->name))
         engine++;
     return *engine;

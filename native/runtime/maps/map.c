@@ -1,7 +1,8 @@
 #include "map.h"
 
-/* A guest has one CPU, so a per-CPU map has one value for each key. */
-const struct ub_map_type ub_map_types[] = {
+/* A guest has one CPU, so a per-CPU map has one value for each key.
+ * An image may leave rows out. Weak, so that the compiler does not copy any into the code below. */
+__attribute__((weak)) const struct ub_map_type ub_map_types[] = {
     {UB_HASH, UB_HOLDS_DATA, "hash", &ub_hash_operations},
     {UB_ARRAY, UB_HOLDS_DATA, "array", &ub_array_operations},
     {UB_PROG_ARRAY, UB_HOLDS_PROGRAMS, "prog_array", &ub_reference_array_operations},
@@ -16,8 +17,8 @@ const struct ub_map_type ub_map_types[] = {
     {UB_QUEUE, UB_HOLDS_DATA, "queue", &ub_queue_operations},
     {UB_STACK, UB_HOLDS_DATA, "stack", &ub_queue_operations},
     {UB_RINGBUF, UB_HOLDS_DATA, "ringbuf", &ub_ringbuf_operations},
+    {0},
 };
-const size_t ub_map_type_count = UB_COUNT(ub_map_types);
 
 static const char *check_shape(const struct ub_map *map)
 {
@@ -49,7 +50,7 @@ bool ub_map_init(struct ub_map *map, const struct ub_map_definition *definition,
                    .value_size = definition->value_size,
                    .max_entries = definition->max_entries},
     };
-    for (size_t i = 0; i < UB_COUNT(ub_map_types); i++)
+    for (size_t i = 0; ub_map_types[i].name; i++)
         if (ub_map_types[i].id == definition->type)
             map->type = &ub_map_types[i];
     if (!map->type)

@@ -49,8 +49,8 @@ struct ub_key {
     uint64_t words[UB_MAX_KEY / 8];
 };
 
+/* It ends with an empty row. */
 extern const struct ub_map_type ub_map_types[];
-extern const size_t ub_map_type_count;
 
 /* Finds the type and checks the shape. The map gets its place in a box later. */
 bool ub_map_init(struct ub_map *map, const struct ub_map_definition *definition,
