@@ -22,6 +22,7 @@ HTTP = 80
 _APPS = {"httpd": [HTTP]}  # of the built-in guest, with the ports that each serves
 _LEAST_MEMORY, _MOST_MEMORY = 8, 3072
 _LONGEST_COMMAND_LINE = 3000
+MARK = b"\0.unibpf_settings\0"  # only the built-in guest has a section of this name
 _ELF_64 = b"\2"  # Multiboot loads only an image that says it has 32 bits
 # By an ELF header's e_machine. An image for Multiboot says that it is for the 386.
 _ELF_MACHINES = {b"\x03\0": "x86_64", b"\x3e\0": "x86_64", b"\xb7\0": "aarch64"}
@@ -60,6 +61,12 @@ def _check_file(path: files.PathLike, limit: int) -> None:
             return
     files.read(path, limit)  # which says what is wrong
     raise Error(f"{path} is not a regular file")
+
+
+def checked_line(line: str) -> str:
+    if len(line.encode(errors="replace")) > _LONGEST_COMMAND_LINE or not line.isprintable():
+        raise Error(f"a command line is at most {_LONGEST_COMMAND_LINE} printable characters")
+    return line
 
 
 def _free_port() -> int:
@@ -149,7 +156,7 @@ class Machine:
         with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
             if data[:4] != b"\x7fELF":
                 raise Error(f"{self.image} is not a guest image: it is not an ELF file")
-            if data.rfind(b"\0.unibpf_settings\0") >= 0:
+            if data.rfind(MARK) >= 0:
                 return True
             if self.path.suffix == ".dbg" and data[4:5] == _ELF_64:
                 beside = Path(self.image).with_suffix("")
@@ -191,13 +198,11 @@ class Machine:
             _check_file(self.initrd, _MOST_MEMORY << 20)
             devices += ["-initrd", str(Path(self.initrd).absolute())]
         board, line = self._board(settings, devices.count("-device") + 1)
-        if len(line.encode(errors="replace")) > _LONGEST_COMMAND_LINE or not line.isprintable():
-            raise Error(f"a command line is at most {_LONGEST_COMMAND_LINE} printable characters")
         return [
             QEMU[self.architecture].require(),
             *(*board, "-m", f"{self.memory}M", "-accel", self.accelerator),
             *("-cpu", "max", "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
-            *("-serial", "stdio", "-kernel", str(self.path), "-append", line),
+            *("-serial", "stdio", "-kernel", str(self.path), "-append", checked_line(line)),
             *devices,
             *self.qemu_args,
         ]

@@ -25,3 +25,9 @@ def command_line(settings: str, extra: str, network: bool) -> str:
     parameters = f"{settings} {_NETWORK if network else ''}".strip()
     # With no word before it, Unikraft would hand the `--` to the application.
     return f"{parameters or 'unibpf'} {extra}".strip()
+
+
+def split(line: str) -> tuple[str, str]:
+    """A whole command line's library parameters, and its application's arguments."""
+    parameters, arguments = _SEPARATOR.split(line, maxsplit=1)
+    return parameters.strip(), arguments.strip()

@@ -1,0 +1,131 @@
+"""`image export`: its files, read by the real tools."""
+
+import base64
+import json
+import shlex
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support import HASH, MACHINE, cli
+from unibpf import Device, Error, Key, images
+from unibpf.guests.machine import MARK, Machine
+
+FIREWALL = "programs/net/chain/firewall.click"
+ODD = "<a b='c'>&amp; \"$(d)\" é"
+
+
+def run(*words):
+    return subprocess.run(list(map(str, words)), check=True, capture_output=True).stdout
+
+
+def unpacked(out):
+    """The manifest, configuration and files of the container image."""
+    copy = out.with_name("copy")
+    run(
+        "skopeo", "--insecure-policy", "copy", "--preserve-digests", f"oci:{out}/oci", f"dir:{copy}"
+    )
+    manifest = json.loads((copy / "manifest.json").read_text())
+    config = json.loads((copy / manifest["config"]["digest"].partition(":")[2]).read_text())
+    run("umoci", "unpack", "--rootless", "--image", f"{out}/oci:latest", out.with_name("bundle"))
+    digest = json.loads(run("skopeo", "inspect", f"oci:{out}/oci"))["Digest"]
+    return digest, manifest, config, out.with_name("bundle") / "rootfs"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def foreign(tmp_path):
+    """An image that is not the built-in guest is taken for Unikraft."""
+    data = Machine(arch="x86_64").path.read_bytes().replace(MARK, MARK.upper())
+    (tmp_path / "foreign").write_bytes(data)
+    return MACHINE.get("image") or tmp_path / "foreign"
+
+
+def test_kubevirt(out, tmp_path):
+    image = tmp_path / "image"
+    images.build(image, pipeline=FIREWALL, app="httpd", arch="x86_64")
+    networks = ["pod", ODD, Device("ns/inside", "02:00:00:00:00:07"), "no"]
+    options = {"name": "wall", "networks": networks, "repository": "localhost:5000/team/wall"}
+    vm = json.loads(images.export("kubevirt", out, image, **options).read_text())
+    spec = vm["spec"]["template"]["spec"]
+    boot = spec["domain"]["firmware"]["kernelBoot"]
+
+    digest, _, _, root = unpacked(out)
+    assert boot["container"]["image"] == f"localhost:5000/team/wall@{digest}"
+    kernel = root / boot["container"]["kernelPath"].lstrip("/")
+    assert kernel.read_bytes() == image.read_bytes()
+    assert kernel.stat().st_mode & 0o004  # KubeVirt's QEMU is not root
+    assert "unibpf.key" not in boot["kernelArgs"]  # the image has its own
+    assert "pipeline.cards=-012" in boot["kernelArgs"]
+    assert spec["networks"][1]["multus"]["networkName"] == ODD
+    assert spec["domain"]["devices"]["interfaces"][2]["macAddress"] == "02:00:00:00:00:07"
+    assert json.loads(images.export("kubevirt", tmp_path / "b", image, **options).read_text()) == vm
+
+
+def test_urunc(out, foreign):
+    key = Key()
+    path = images.export("urunc", out, foreign, keys=[key], command_line="-c a.conf", initrd=HASH)
+    digest, manifest, config, root = unpacked(out)
+    assert json.loads(path.read_text())["spec"]["containers"][0]["image"].endswith(digest)
+    assert json.loads((root / "urunc.json").read_text()) == manifest["annotations"]
+    facts = {
+        name.removeprefix("com.urunc.unikernel."): base64.b64decode(value).decode()
+        for name, value in manifest["annotations"].items()
+    }
+    assert (facts["unikernelType"], facts["hypervisor"]) == ("unikraft", "qemu")
+    assert all((root / facts[each].lstrip("/")).is_file() for each in ("binary", "initrd"))
+    assert config["config"]["Entrypoint"] == [f"unibpf.key={key.public.hex()} unibpf.uart"]
+    assert config["config"]["Cmd"] == ["-c a.conf"]
+
+
+def test_names_stay_text_in_xml_and_commands(tmp_path):
+    words = ["--name", ODD, "--network", ODD, "--network", "bridge:br0", "--network", "tap:tap0"]
+    out = tmp_path / ODD
+    done = cli("image", "export", "--format=libvirt", "--out", out, *words, "--command-line", ODD)
+    domain = ElementTree.parse(out / "domain.xml")
+    assert domain.findtext("name") == domain.find(".//source").get("network") == ODD
+    assert domain.findtext("os/cmdline").endswith(f"pipeline.cards=012 {ODD}")
+    assert domain.findtext("os/kernel") == str(out / "kernel")
+    start, shell = map(shlex.split, done.stdout.splitlines()[1:])
+    assert start[-1] == str(out / "domain.xml")
+    assert shlex.split(shell[-1])[-1] == ODD
+
+
+@pytest.mark.parametrize(
+    ("format", "options", "cause"),
+    [
+        ("docker", {}, "no format docker"),
+        ("libvirt", {"name": "a\nb"}, "printable"),
+        ("libvirt", {"name": "a/b"}, "no / in a name"),
+        ("libvirt", {"command_line": "\x1b"}, "printable"),
+        ("libvirt", {"app": "httpd"}, "a network for each of: httpd"),
+        ("libvirt", {"memory": 3000}, "at most 2048"),
+        ("libvirt", {"networks": ["a"] * 9}, "has 8 devices"),
+        ("kubevirt", {"arch": "x86_64", "name": ODD}, "lower-case"),
+        ("kubevirt", {"arch": "x86_64", "repository": "a/b:tag"}, "with no tag"),
+        ("kubevirt", {"arch": "aarch64"}, "only through UEFI"),
+        ("urunc", {}, "runs Unikraft images"),
+    ],
+)
+def test_refusals_write_nothing(out, format, options, cause):
+    with pytest.raises(Error, match=cause):
+        images.export(format, out, **options)
+    assert not out.exists()
+
+
+def test_an_image_without_the_drivers_is_refused(out, tmp_path):
+    images.build(tmp_path / "image", HASH, without=["uart", "pci"])
+    with pytest.raises(Error, match="lacks uart"):
+        images.export("libvirt", out, tmp_path / "image")
+
+
+def test_a_folder_in_use_is_left_alone(tmp_path):
+    (tmp_path / "kernel").write_text("mine")
+    with pytest.raises(Error, match="is not empty"):
+        images.export("libvirt", tmp_path)
+    assert (tmp_path / "kernel").read_text() == "mine"
