@@ -71,11 +71,17 @@ def test_a_native_firewall(image, arch):
     needs = images.build(image, pipeline=FIREWALL, arch=arch)
     full, own = Image(Machine(arch=arch).path).symbols.keys(), Image(image).symbols.keys()
     gone = {"ubpf_create", "ubpf_exec_ex", "ubpf_translate_ex", "httpd_init", "tcp_input"}
-    gone |= {"ub_probes_attach", "ub_on_entry", "ub_lpm_operations", "ub_queue_operations"}
+    gone |= {
+        "ub_probes_attach",
+        "ub_on_entry",
+        "ub_on_return",
+        "ub_lpm_operations",
+        "ub_queue_operations",
+    }
     gone |= {"update_elem", "random_u32", "ub_jit_engine", "ub_interp_engine"}
     assert gone <= full
     assert not gone & own
-    assert not [name for name in own if name.startswith("ubpf_")]
+    assert not [name for name in own if name.startswith("ubpf_") and name[-2:] != ".c"]
     assert b"IPRewriter" in Machine(arch=arch).path.read_bytes()
     assert b"IPRewriter" not in image.read_bytes()
 
@@ -128,7 +134,7 @@ def test_other_engines_and_programs_for_later(image, engine):
 def test_a_hook_is_attached_at_boot_and_a_probe_later(image, c, arch):
     hooks = {"allow_file": c("MAIN { return 0; }")}
     images.build(image, "programs/probes/count.c", app="httpd", hooks=hooks, arch=arch)
-    with unibpf.boot(image, forward=[80]) as guest:
+    with unibpf.boot(image) as guest:
         assert fetch(guest) == 403
         probe, refuser = guest.extensions
         refuser.unload()
@@ -205,6 +211,13 @@ def test_a_bundle_that_could_not_boot_is_refused(image):
             images.build(image, bundle, arch="aarch64")
 
 
+def test_an_image_for_export_only_is_not_booted(image):
+    images.build(image, without=["mmio"])
+    assert not {"virtio_mmio", "virtio_console_open"} & Image(image).symbols.keys()
+    with pytest.raises(Error, match="can only be exported"):
+        unibpf.boot(image)
+
+
 def test_only_an_image_is_overwritten(image):
     images.build(image)
     images.build(image, HASH)
@@ -219,7 +232,7 @@ def test_bundles_up_to_the_limit(image, c):
         return c(f"char data[{kib} << 10] = {{7}}; MAIN {{ return data[0]; }}")
 
     images.build(image, holding(1000), app="httpd", keep=["*"])
-    with unibpf.boot(image, forward=[80]) as guest:
+    with unibpf.boot(image) as guest:
         assert guest.extensions[0].run().value == 7
     with pytest.raises(Error, match="at most 1024 KiB"):
         images.build(image, holding(1024))

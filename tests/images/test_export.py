@@ -16,21 +16,15 @@ FIREWALL = "programs/net/chain/firewall.click"
 ODD = "<a b='c'>&amp; \"$(d)\" é"
 
 
-def run(*words):
-    return subprocess.run(list(map(str, words)), check=True, capture_output=True).stdout
-
-
 def unpacked(out):
-    """The manifest, configuration and files of the container image."""
-    copy = out.with_name("copy")
-    run(
-        "skopeo", "--insecure-policy", "copy", "--preserve-digests", f"oci:{out}/oci", f"dir:{copy}"
-    )
-    manifest = json.loads((copy / "manifest.json").read_text())
-    config = json.loads((copy / manifest["config"]["digest"].partition(":")[2]).read_text())
-    run("umoci", "unpack", "--rootless", "--image", f"{out}/oci:latest", out.with_name("bundle"))
-    digest = json.loads(run("skopeo", "inspect", f"oci:{out}/oci"))["Digest"]
-    return digest, manifest, config, out.with_name("bundle") / "rootfs"
+    """The container image's digest, manifest, configuration and files. umoci checks them all."""
+    bundle = out.with_name("bundle")
+    command = ["umoci", "unpack", "--rootless", "--image", f"{out}/oci:latest", bundle]
+    subprocess.run(command, check=True)
+    taken = json.loads((bundle / "umoci.json").read_text())["from_descriptor_path"]
+    digest = taken["descriptor_walk"][0]["digest"]
+    manifest = json.loads((out / "oci/blobs" / digest.replace(":", "/")).read_text())
+    return digest, manifest, json.loads((bundle / "config.json").read_text()), bundle / "rootfs"
 
 
 @pytest.fixture
@@ -79,8 +73,7 @@ def test_urunc(out, foreign):
     }
     assert (facts["unikernelType"], facts["hypervisor"]) == ("unikraft", "qemu")
     assert all((root / facts[each].lstrip("/")).is_file() for each in ("binary", "initrd"))
-    assert config["config"]["Entrypoint"] == [f"unibpf.key={key.public.hex()} unibpf.uart"]
-    assert config["config"]["Cmd"] == ["-c a.conf"]
+    assert config["process"]["args"] == [f"unibpf.key={key.public.hex()} unibpf.uart", "-c a.conf"]
 
 
 def test_names_stay_text_in_xml_and_commands(tmp_path):

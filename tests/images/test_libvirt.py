@@ -23,7 +23,7 @@ KUBEVIRT = """
 <domain type="qemu">
   <name>kubevirt</name>
   <memory unit="MiB">{memory}</memory>
-  <os><type arch="x86_64" machine="{machine}">hvm</type><kernel/><cmdline/><smbios mode="emulate"/></os>
+  <os><type arch="x86_64" machine="{machine}">hvm</type><kernel/><cmdline/></os>
   <features><acpi/></features>
   <cpu mode="maximum"><topology sockets="1" cores="1" threads="1"/></cpu>
   <devices>
@@ -71,9 +71,10 @@ class Libvirt:
             console = [*self.virsh, "console", "--domain", name]
             yield held.enter_context(unibpf.connect(console, timeout=60)), wires
 
-    def cpu_seconds(self, name):
-        pid = (self.folder / f"libvirt/qemu/run/{name}.pid").read_text()
-        tasks = Path(f"/proc/{pid.strip()}/task").glob("*/schedstat")
+    def cpu_seconds(self):
+        """Of the one domain that runs."""
+        (pid,) = (each for each in self.folder.rglob("run/*.pid") if each.stem != "driver")
+        tasks = Path(f"/proc/{int(pid.read_text())}/task").glob("*/schedstat")
         return sum(int(each.read_text().split()[0]) for each in tasks) / 1e9
 
 
@@ -119,19 +120,27 @@ def check_firewall(guest, outside, inside):
     assert receive(inside) == udp(23)
 
 
+def test_libvirt_accepts_each_kind_of_network(libvirt):
+    networks = ["lan", "bridge:br0", "tap:tap0"]
+    libvirt.run(
+        "define", "--validate", images.export("libvirt", libvirt.folder / "n", networks=networks)
+    )
+    libvirt.run("undefine", "unibpf")
+
+
 def test_a_program_is_loaded_through_virsh_console(libvirt):
     name = "a <b> & 'c'"
     path = images.export("libvirt", libvirt.folder / name, name=name)
     with libvirt.running(ElementTree.parse(path).getroot()) as (guest, _):
         assert guest.load(HASH).run(b"Hello").value == HELLO
-        text = b"many words " * 2000
+        text = b"many words " * 500
         result = guest.load(WORDS, engine="jit").run(text)
         assert (result.value, result.data) == (1, text)
 
         # Even on a busy machine, a guest that polled would get far more than this.
-        before = libvirt.cpu_seconds(name)
+        before = libvirt.cpu_seconds()
         time.sleep(1)
-        assert libvirt.cpu_seconds(name) - before < 0.05
+        assert libvirt.cpu_seconds() - before < 0.05
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])

@@ -124,12 +124,13 @@ def _build(arguments: Namespace) -> tuple[str, dict[str, object]]:
     from unibpf.cli import chosen
     from unibpf.guests.machine import Machine
 
-    options = _keywords(arguments) | dict(chosen.settings(arguments, chosen.key(arguments)))
+    options = _keywords(arguments)
+    options |= chosen.settings(arguments, chosen.key(arguments))
     needs = images.build(arguments.output, *map(_program, arguments.programs), **options)
     data, full = Path(arguments.output).read_bytes(), Machine(arch=needs.arch).path.stat().st_size
     facts = {"bytes": len(data), "full_bytes": full, "sha256": hashlib.sha256(data).hexdigest()}
-    text = f"{arguments.output}: {len(data) >> 10} KiB for {needs.arch}; the full image has {full >> 10}"
-    return text, {"image": arguments.output, **facts, **needs.as_dict()}
+    sizes = f"{len(data) >> 10} KiB for {needs.arch}; the full image has {full >> 10}"
+    return f"{arguments.output}: {sizes}", {"image": arguments.output, **facts, **needs.as_dict()}
 
 
 def _export(arguments: Namespace) -> tuple[str, dict[str, object]]:

@@ -163,13 +163,26 @@ class Machine:
                 raise Error(f"{self.image} holds an image's symbols; boot {beside}, beside it")
         return False
 
+    def _holds(self, text: str) -> bool:
+        """Whether an image of the built-in guest has this string."""
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            return data.find(f"{text}\0".encode()) >= 0
+
+    @cached_property
+    def running_app(self) -> str | None:
+        """`app`, or else the one that the image was built to start."""
+        if self.app or not (self.image and self.is_built_in):
+            return self.app
+        return next((name for name in _APPS if self._holds(f" app={name}")), None)
+
     @cached_property
     def connected(self) -> dict[int, Device]:
         return numbered(self.devices, {})
 
     @cached_property
     def ports(self) -> dict[int, int]:
-        return {port: _free_port() for port in (*_APPS.get(self.app or "", ()), *self.forward)}
+        served = _APPS.get(self.running_app or "", ())
+        return {port: _free_port() for port in (*served, *self.forward)}
 
     def device(self, kind: str, options: str) -> list[str]:
         return ["-device", f"virtio-{kind}-{'device' if self.is_built_in else 'pci'},{options}"]
@@ -179,6 +192,10 @@ class Machine:
     ) -> list[str]:
         """All but the debug socket. `settings` are the runtime's words for the command line, and
         `plugs` are from `Device.plug`, for each that is connected."""
+        if self.image and self.is_built_in and not self._holds("virtio-console"):
+            raise Error(
+                f"{self.image} was built without virtio-console, so it can only be exported"
+            )
         devices = []
         if self.share:
             folder = Path(self.share).resolve()

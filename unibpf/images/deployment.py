@@ -81,7 +81,7 @@ class Deployment:
 
     @property
     def has_app(self) -> bool:
-        return bool(self.machine.app) or any(word.startswith("app=") for word in self._built_in)
+        return bool(self.machine.running_app)
 
     def _devices(self) -> dict[int, str] | None:
         """Of the pipeline in the image, if there is one."""
