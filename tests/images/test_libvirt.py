@@ -50,6 +50,7 @@ class Libvirt:
     def run(self, *words):
         done = subprocess.run([*self.virsh, *words], capture_output=True, text=True, timeout=120)
         assert not done.returncode, done.stderr
+        return done.stdout
 
     @contextlib.contextmanager
     def running(self, domain):
@@ -70,12 +71,6 @@ class Libvirt:
             wires = [held.enter_context(each.accept()[0]) for each in listeners]
             console = [*self.virsh, "console", "--domain", name]
             yield held.enter_context(unibpf.connect(console, timeout=60)), wires
-
-    def cpu_seconds(self):
-        """Of the one domain that runs."""
-        (pid,) = (each for each in self.folder.rglob("run/*.pid") if each.stem != "driver")
-        tasks = Path(f"/proc/{int(pid.read_text())}/task").glob("*/schedstat")
-        return sum(int(each.read_text().split()[0]) for each in tasks) / 1e9
 
 
 @pytest.fixture(scope="module")
@@ -137,11 +132,6 @@ def test_a_program_is_loaded_through_virsh_console(libvirt):
         result = guest.load(WORDS, engine="jit").run(text)
         assert (result.value, result.data) == (1, text)
 
-        # Even on a busy machine, a guest that polled would get far more than this.
-        before = libvirt.cpu_seconds()
-        time.sleep(1)
-        assert libvirt.cpu_seconds() - before < 0.05
-
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
 def test_a_firewall_on_pci(libvirt, tmp_path, arch):
@@ -172,6 +162,8 @@ def test_on_the_machine_that_kubevirt_makes(libvirt, tmp_path):
 
     with libvirt.running(domain) as (guest, (pod, *wires)):
         check_firewall(guest, *wires[:2])
+        registers = ["qemu-monitor-command", "kubevirt", "--hmp", "info registers"]
+        eventually(lambda: "HLT=1" in libvirt.run(*registers))  # it does not poll the UART
         # A client beyond the pod's gateway.
         gateway = Ether(src="02:00:00:00:00:01", dst=spec["devices"]["interfaces"][0]["macAddress"])
         send(pod, bytes(gateway / ARP(hwsrc=gateway.src, psrc="10.0.2.1", pdst="10.0.2.2")))

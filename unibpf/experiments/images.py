@@ -12,6 +12,8 @@ import unibpf
 from unibpf import images
 from unibpf.experiments import PROGRAMS, Bars, Exhibit, Results, Run, Table, resident_mb
 from unibpf.guests.machine import Machine
+from unibpf.runner.gauges import cpu_percent
+from unibpf.tools import QEMU
 
 WORKLOADS: dict[str, dict[str, Any]] = {
     "hash": {"program": PROGRAMS / "hash.c"},
@@ -22,6 +24,7 @@ WORKLOADS: dict[str, dict[str, Any]] = {
 SECONDS = 15, 40
 FILE, LOADED = "File, KiB", "Code and data in it, KiB"
 READY, MEMORY = "Time until it works, ms", "QEMU's resident memory, MB"
+IDLE = "CPU of an idle VM, % of a core"
 
 
 def _loaded_kib(image: Path) -> float:
@@ -40,7 +43,18 @@ def _start(image: Path | None, program: Path | None = None, **options: Any) -> d
         return {READY: ms, MEMORY: resident_mb(guest.pid)}
 
 
-def measure(run: Run) -> None:
+def _idle_percent(run: Run) -> float:
+    """On the board that an orchestrator gives it."""
+    machine, pid = Machine(), run.folder / "pid"
+    board = "q35" if machine.architecture == "x86_64" else "virt,gic-version=max"
+    command = [run.need(QEMU[machine.architecture]), "-machine", board, "-cpu", "max"]
+    command += ["-accel", machine.accelerator, "-nodefaults", "-display", "none"]
+    command += ["-serial", "stdio", "-pidfile", str(pid), "-kernel", str(machine.path)]
+    with unibpf.connect(command):
+        return cpu_percent(int(pid.read_text()), run.pick(10, quick=1))
+
+
+def measure(run: Run, rounds: int = 15) -> None:
     full = Machine()
     for case in run.cases(WORKLOADS):
         workload, image = WORKLOADS[case], run.folder / case
@@ -54,7 +68,9 @@ def measure(run: Run) -> None:
             "specialised": partial(_start, image, app=workload.get("app")),
             "full": partial(_start, None, **workload),
         }
-        run.compare(READY, contenders, rounds=15)
+        run.compare(READY, contenders, rounds=rounds)
+    for _ in run.cases(["console on a UART"]):
+        run.record(IDLE, "full", [_idle_percent(run)])
 
 
 def report(results: Results) -> Iterator[Exhibit]:
@@ -64,3 +80,4 @@ def report(results: Results) -> Iterator[Exhibit]:
     yield Bars("start", "Start-up", READY, results[READY])
     for name, metric in {"file": FILE, "size": LOADED, "start": READY, "memory": MEMORY}.items():
         yield Table.of(name, metric, "Image", results[metric])
+    yield Table.of("idle", IDLE, "Guest", results[IDLE])
