@@ -184,6 +184,7 @@ def test_bundles_need_no_private_key(image, tmp_path):
     [
         ({"keys": []}, "would not trust"),
         ({"keep": ["bpf_map_lookup"]}, "did you mean bpf_map_lookup_elem"),
+        ({"budget": 0}, "budget must be from 1"),
         ({"keep": "jit"}, "keep is a list"),
         ({"without": ["native"]}, "can be left out, not native"),
         ({"app": "httpd", "without": ["pci", "mmio"]}, "virtio-net needs mmio or pci"),

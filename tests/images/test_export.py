@@ -97,6 +97,7 @@ def test_names_stay_text_in_xml_and_commands(tmp_path):
         ("libvirt", {"name": "a/b"}, "no / in a name"),
         ("libvirt", {"command_line": "\x1b"}, "printable"),
         ("libvirt", {"app": "httpd"}, "a network for each of: httpd"),
+        ("libvirt", {"keys": [Key()] * 17}, "at most 16 keys"),
         ("libvirt", {"memory": 3000}, "at most 2048"),
         ("libvirt", {"networks": ["a"] * 9}, "has 8 devices"),
         ("kubevirt", {"arch": "x86_64", "name": ODD}, "lower-case"),

@@ -12,6 +12,7 @@ from unibpf import _native, files
 from unibpf.errors import Error
 from unibpf.guests import machine, settings
 from unibpf.guests.connection import ENGINES
+from unibpf.guests.local import local
 from unibpf.images import bundles, linking
 from unibpf.images.needs import Needs
 from unibpf.keywords import known_keywords
@@ -27,7 +28,7 @@ Program = files.PathLike | tuple[files.PathLike, str] | Bundle
 """Source, an object or a bundle; with the program's name, if the file has several."""
 
 _HOOKS = {"httpd": {"allow_file": "executable"}}
-_MOST_KEYS, _MOST_EXTENSIONS = 16, 512
+_MOST_EXTENSIONS = 512
 
 
 @dataclass(frozen=True)
@@ -147,8 +148,7 @@ def _check_hook(app: str | None, hook: str, bundle: Bundle) -> None:
 def _check_admission(plan: _Plan, policy: settings.Settings) -> None:
     """The guest decides at boot. This says now what would stop it then."""
     trusted = [public_key(each) for each in ([policy.key] if policy.keys is None else policy.keys)]
-    if len(trusted) > _MOST_KEYS:
-        raise Error(f"a guest can trust at most {_MOST_KEYS} keys")
+    local(**vars(policy)).close()  # the same runtime, which refuses a bad setting
     if len(plan.inside) > _MOST_EXTENSIONS:
         raise Error(f"a guest has at most {_MOST_EXTENSIONS} extensions")
     signers = [(name, bundle.key) for name, bundle, _ in plan.inside]

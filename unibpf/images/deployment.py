@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from unibpf.errors import Error
 from unibpf.guests import unikraft
 from unibpf.guests.devices import Device
 from unibpf.guests.image import Image
+from unibpf.guests.local import local
 from unibpf.guests.machine import Machine, checked_line
 from unibpf.guests.settings import Settings
 from unibpf.net.bundle import notes_of
@@ -119,7 +120,8 @@ class Deployment:
         policy = self.settings
         own_keys = any(word.startswith("unibpf.key=") for word in self._built_in)
         if own_keys and policy.key is None and policy.keys is None:
-            policy = Settings(**{**vars(policy), "keys": []})
+            policy = replace(policy, keys=[])
+        local(**vars(policy)).close()  # the same runtime, which refuses a bad setting
         line = [policy.command_line(), *words]
         if not self.machine.is_built_in:
             settings = " ".join([*line, "unibpf.uart"]).strip()
