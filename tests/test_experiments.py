@@ -104,6 +104,12 @@ def test_startup(least):
     assert all(claim.measured != "Not measured." for claim in claims(shown))
 
 
+def test_images(least):
+    _, shown = least("images", WORKLOADS=["firewall"])
+    sizes = figures(shown)["size"]["firewall"]
+    assert sizes["specialised"] < sizes["full"]
+
+
 def test_reconfiguration(least):
     results, shown = least("reconfiguration", {"rounds": 1, "replaces": 5}, FUNCTIONS=["pass"])
     assert [each["frames"] > 0 for each in results.facts.values()] == [True, True]

@@ -82,7 +82,9 @@ def test_the_runtime_uses_no_vector_register_and_cannot_be_probed(runtime):
 
 def test_the_port_is_whole(sdk):
     defined = set().union(*(functions(path, "unibpf_port_") for path in sdk.glob("port/*.c")))
-    assert defined == functions(sdk / "runtime/port.h", "unibpf_port_")
+    optional = re.compile("isolat|expose")  # hardware isolation
+    declared = functions(sdk / "runtime/port.h", "unibpf_port_")
+    assert defined == {name for name in declared if not optional.search(name)}
 
 
 def test_the_library_exports_its_header(sdk, runtime):

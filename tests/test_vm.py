@@ -58,7 +58,7 @@ def test_qemu_does_not_outlive_an_owner_that_is_killed(owner):
 def test_ctrl_c_does_not_stop_qemu(owner):
     process, _, _ = owner
     os.killpg(process.pid, signal.SIGINT)
-    assert process.stdout.readline().startswith("unibpf 1 ")
+    assert process.stdout.readline().startswith("unibpf ")
 
 
 def test_qemu_outlives_the_thread_that_started_it():

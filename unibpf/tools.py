@@ -60,5 +60,6 @@ LIBPCAP = Tool(
         "/usr/lib/libpcap.so.1",
     ),
 )
-GRAPHVIZ = Tool("Graphviz", "draw a pipeline", "graphviz", ("dot",))
+LLD = Tool("lld", "build an image", "lld-19", ("ld.lld-19", "ld.lld"))
+GRAPHVIZ = Tool("Graphviz", "draw a graph", "graphviz", ("dot",))
 TOOLS = (CLANG, LIBBPF, LINUX, QEMU[HOST], LIBPCAP)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from unibpf import __version__
-from unibpf.cli import experiment
+from unibpf.cli import experiment, image
 
 
 def _program(command: ArgumentParser) -> None:
@@ -245,6 +245,8 @@ def parser() -> ArgumentParser:
     _guest(trace)
 
     _net(command("net", "run, draw, sign and reconfigure Click pipelines"))
+
+    image.add_arguments(command("image", "build specialised images, and export them"))
 
     experiment.add_arguments(command("experiment", "measure, and reproduce the papers' figures"))
     _fleet(command("fleet", "roll a program out to many guests, and see what runs where"))

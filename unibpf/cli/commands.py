@@ -194,6 +194,12 @@ def net(arguments: Namespace) -> None:
     getattr(net, arguments.action)(arguments)
 
 
+def image(arguments: Namespace) -> None:
+    from unibpf.cli import image
+
+    image.main(arguments)
+
+
 def experiment(arguments: Namespace) -> None:
     from unibpf.cli import experiment
 

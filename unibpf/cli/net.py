@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import json
 import signal
-import subprocess
 import sys
 from argparse import Namespace
 from contextlib import suppress
-from pathlib import Path
 
 import unibpf
-from unibpf import files, tools
 from unibpf.cli import chosen, values
 from unibpf.errors import Error
 from unibpf.guests import devices
@@ -94,17 +91,7 @@ def graph(arguments: Namespace) -> None:
     )
     if not arguments.output:
         return print(source)
-    path, data = Path(arguments.output), f"{source}\n".encode()
-    if path.suffix not in (".dot", ".svg", ".png", ".pdf"):
-        raise Error(f"{path} must end in .dot, .svg, .png or .pdf")
-    if path.suffix != ".dot":
-        drawn = subprocess.run(
-            [tools.GRAPHVIZ.require(), f"-T{path.suffix[1:]}"], input=data, capture_output=True
-        )
-        if drawn.returncode:
-            raise Error(f"Graphviz cannot draw it: {drawn.stderr.decode(errors='replace')}")
-        data = drawn.stdout
-    return files.write(path, data)
+    return drawing.save(source, arguments.output)
 
 
 def sign(arguments: Namespace) -> None:

@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from itertools import count
-from pathlib import Path
 from random import Random
 from typing import Any
 from unittest.mock import patch
@@ -18,6 +17,7 @@ from unibpf.experiments import PROGRAMS, Bars, Exhibit, Lines, Results, Run, Tab
 from unibpf.guests import qemu, remote
 from unibpf.guests.machine import Machine
 from unibpf.guests.settings import Settings
+from unibpf.runner.gauges import cpu_percent
 from unibpf.toolchain import native
 from unibpf.toolchain.prevail import Prevail
 
@@ -66,18 +66,6 @@ def _rollouts(run: Run, size: int, rounds: int) -> None:
                     raise unibpf.Error("a VM does not run the last program")
 
 
-def _cpu_percent(guest: unibpf.Guest, seconds: float) -> float:
-    """Of all of QEMU's threads."""
-
-    def used() -> float:
-        threads = Path(f"/proc/{guest.pid}/task").glob("*/schedstat")
-        return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
-
-    before = used()
-    elapsed = timed(partial(time.sleep, seconds))
-    return 100 * (used() - before) / elapsed
-
-
 def _idle(run: Run, store: str, rounds: int) -> None:
     example = _example()
     with (
@@ -92,7 +80,9 @@ def _idle(run: Run, store: str, rounds: int) -> None:
         guests = {"empty": empty, "NAT": nat.guest}
         guests |= {"NAT, standby": standby.guest, "NAT, active": active.guest}
         seconds = run.pick(1, quick=0.25)
-        run.compare(IDLE, {n: partial(_cpu_percent, g, seconds) for n, g in guests.items()}, rounds)
+        run.compare(
+            IDLE, {n: partial(cpu_percent, g.pid, seconds) for n, g in guests.items()}, rounds
+        )
 
 
 def _cost(run: Run, store: str, flows: int, rounds: int) -> None:

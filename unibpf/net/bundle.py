@@ -19,7 +19,7 @@ from unibpf.toolchain.bundle import Claims, seal
 from unibpf.toolchain.keys import Key
 from unibpf.toolchain.spec import Spec
 
-_SETTING_NAME = 24
+SETTING_NAME = 24
 
 
 def read(
@@ -118,5 +118,5 @@ def _element(node: Node, numbers: Mapping[Node, int], spec: Spec, key: Key) -> b
     for name, value in settings.items():
         number = numbers[value] if isinstance(value, Node) else value
         data = number if isinstance(number, bytes) else struct.pack("<Q", number % 2**64)
-        body.append(_native.plain_section(0, name.encode().ljust(_SETTING_NAME, b"\0") + data))
+        body.append(_native.plain_section(0, name.encode().ljust(SETTING_NAME, b"\0") + data))
     return _native.plain_section(_native.SECTION_ELEMENT, b"".join(body))

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import subprocess
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from unibpf import files, tools
+from unibpf.errors import Error
 
 if TYPE_CHECKING:
     from unibpf.guests.element import Counters
@@ -56,7 +61,7 @@ def table(elements: Sequence[Drawable], counters: Sequence[Counters]) -> str:
     )
 
 
-def _quoted(*lines: str) -> str:
+def quoted(*lines: str) -> str:
     escaped = (
         line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines
     )
@@ -70,13 +75,28 @@ def dot(elements: Sequence[Drawable], counters: Sequence[Counters] | None = None
         anonymous = each.element_name.rpartition("/")[2].startswith(f"{each.kind}@")
         label = [each.element_name, *([] if anonymous else [each.kind])]
         label += facts(counters[number]) if counters else ()
-        lines.append(f"  e{number} [label={_quoted(*label)}];")
+        lines.append(f"  e{number} [label={quoted(*label)}];")
         for output, (to, port) in enumerate(each.links):
             labels = {
                 "taillabel": str(output) * (len(each.links) > 1),
                 "headlabel": str(port) * ((to, 1) in entered),
                 "label": f" {counters[number].outputs[output]}" if counters else "",
             }
-            listed = ", ".join(f"{name}={_quoted(text)}" for name, text in labels.items() if text)
+            listed = ", ".join(f"{name}={quoted(text)}" for name, text in labels.items() if text)
             lines.append(f"  e{number} -> e{to} [{listed}];")
     return "\n".join([*lines, "}"])
+
+
+def save(source: str, output: files.PathLike) -> None:
+    """Draws a graph, in the format that the file's name says."""
+    path, data = Path(output), f"{source}\n".encode()
+    if path.suffix not in (".dot", ".svg", ".png", ".pdf"):
+        raise Error(f"{path} must end in .dot, .svg, .png or .pdf")
+    if path.suffix != ".dot":
+        drawn = subprocess.run(
+            [tools.GRAPHVIZ.require(), f"-T{path.suffix[1:]}"], input=data, capture_output=True
+        )
+        if drawn.returncode:
+            raise Error(f"Graphviz cannot draw it: {drawn.stderr.decode(errors='replace')}")
+        data = drawn.stdout
+    files.write(path, data)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 
 from unibpf import Extension
 
@@ -26,3 +26,15 @@ def attached(probe: Extension, function: str) -> Iterator[None]:
     probe.attach(function)
     yield
     probe.detach()
+
+
+def cpu_percent(pid: int | None, seconds: float) -> float:
+    """Of all of a process's threads."""
+
+    def used() -> float:
+        threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+        return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
+
+    before = used()
+    elapsed = timed(lambda: sleep(seconds))
+    return 100 * (used() - before) / elapsed

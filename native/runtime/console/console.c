@@ -54,7 +54,13 @@ bool ub_take_extension(struct ub_request *request, struct ub_extension **extensi
 bool ub_take_engine(struct ub_request *request, const struct ub_engine **engine)
 {
     *engine = ub_engine_named(ub_take_word(&request->rest));
-    return *engine || ub_misused(request);
+    if (*engine)
+        return true;
+    ub_misused(request);
+    ub_print(&request->reply, "; this guest has the engines:");
+    for (size_t i = 0; ub_engines[i]; i++)
+        ub_print(&request->reply, " %s", ub_engines[i]->name);
+    return false;
 }
 
 bool ub_take_upload(struct ub_request *request, struct ub_span *bundle)

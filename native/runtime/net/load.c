@@ -126,7 +126,8 @@ static bool load_program(struct ub_element *element, struct ub_text *error)
         return true;
     void *copy = engine ? ub_allocate(program.size) : NULL;
     if (!copy)
-        return engine ? ub_fail(error, "the guest is out of memory") : malformed(error);
+        return ub_fail(error,
+                       engine ? "the guest is out of memory" : "this guest lacks its engine");
     program.start = memcpy(copy, program.start, program.size);
     struct ub_pipeline *pipeline = element->pipeline;
     element->extension =

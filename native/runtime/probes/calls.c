@@ -8,6 +8,7 @@
 static struct {
     struct ub_call *chains[UB_MAX_CALLS];
     struct ub_call *free;
+    uintptr_t diverted; /* for the sweep, which an image without the trampolines has too */
     struct ub_call pool[UB_MAX_CALLS];
 } *calls;
 
@@ -29,9 +30,12 @@ bool ub_calls_init(void)
     if (calls)
         return true;
     calls = ub_allocate(sizeof(*calls));
-    for (size_t i = 0; calls && i < UB_MAX_CALLS; i++)
+    if (!calls)
+        return false;
+    calls->diverted = DIVERTED;
+    for (size_t i = 0; i < UB_MAX_CALLS; i++)
         release(&(struct ub_call *){&calls->pool[i]});
-    return calls != NULL;
+    return true;
 }
 
 struct ub_call *ub_call_begin(uintptr_t *slot)
@@ -81,7 +85,7 @@ void ub_calls_sweep(void)
         for (struct ub_call **link = &calls->chains[i]; *link;) {
             uintptr_t now = 0;
             if (unibpf_port_read(&now, (uintptr_t)(*link)->slot, sizeof(now)) &&
-                (now == DIVERTED || !UB_SLOT_LASTS))
+                (now == calls->diverted || !UB_SLOT_LASTS))
                 link = &(*link)->next;
             else
                 release(link);
