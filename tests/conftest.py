@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import os
+import signal
 import textwrap
 from pathlib import Path
 
@@ -64,6 +65,12 @@ def own_home(tmp_path_factory):
         for name in ("KEY", "PASSPHRASE", "NO_CACHE"):
             patch.delenv(f"UNIBPF_{name}", raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_works():
+    """A shell starts a job in the background with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

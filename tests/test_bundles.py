@@ -42,7 +42,7 @@ def test_the_layout_of_version_1(asm):
     notes = (
         b'{"file":"f","section":"executable","programs":[{"name":"answer","lines":[]}],"maps":[]}'
     )
-    body = section(1, struct.pack("<IIQQ64s", 1, 1, 0, 0, b"by hand"))
+    body = section(1, struct.pack("<IIQQ64s", 2, 1, 0, 0, b"by hand"))
     body += section(2, b"1,executable:0,18,0,8,10")
     body += section(5, struct.pack("64s", b"answer") + code) + section(2**30 + 1, notes)
     head = struct.pack("<8sHHI32s", b"\x89UniBPF\n", 1, 1, 48 + len(body) + 64, key.public) + body
