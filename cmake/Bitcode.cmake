@@ -7,7 +7,7 @@ foreach(architecture x86_64 aarch64)
     OUTPUT ${bitcode}
     COMMAND ${CMAKE_C_COMPILER} --target=${architecture}-linux-gnu -std=gnu11 -O2
             -Xclang -disable-llvm-passes -emit-llvm -ffreestanding -nostdlibinc -mno-implicit-float
-            -fno-strict-aliasing ${WARNINGS} -iquote ${RUNTIME} -MD -MF ${bitcode}.d
+            -fno-strict-aliasing -fwrapv ${WARNINGS} -iquote ${RUNTIME} -MD -MF ${bitcode}.d
             -c ${RUNTIME}/engines/inline.c -o ${bitcode}
     DEPENDS ${RUNTIME}/engines/inline.c
     DEPFILE ${bitcode}.d)

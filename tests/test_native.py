@@ -91,12 +91,52 @@ def test_short_loops_are_unchecked_but_still_pay(guest, c):
         "r0 = 0; a:; r2 = 0; b:; r2 += 1; if r2 < 3 goto b; goto a",
         "r6 = 0; a:; call f; r6 += 1; if r6 < 3000 goto a; exit;"
         "f:; r0 = 0; b:; r0 += 1; if r0 < 3000 goto b; exit",
+        "r6 = 3; r8 = 0; goto outer; latch:; r7 += 1; if r7 < 1 goto inner; outer:; .rept 200;"
+        "r6 *= r6; r6 += 1; .endr; r8 += 1; if r8 == 2000 goto end; r7 = 0; inner:; r6 ^= r7;"
+        "goto latch; end:; r0 = r6; exit",
     ],
-    ids=["long", "never ends", "two entries", "around a short one", "short ones in a call"],
+    ids=["long", "endless", "two entries", "around a short one", "in a call", "closed by another"],
 )
 def test_no_other_loop_escapes_the_budget(here, asm, text):
     with pytest.raises(unibpf.Fault, match="budget"):
         here.load(asm(text), verify=False).run()
+
+
+CORRUPT_REFERENCE = """
+    struct shape { __uint(type, BPF_MAP_TYPE_ARRAY); __uint(max_entries, 1); __type(key, __u32);
+                   __type(value, __u64); } inner SEC(".maps");
+    struct { __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS); __uint(max_entries, 1); __type(key, __u32);
+             __array(values, struct shape); } outer SEC(".maps");
+    MAIN {
+        __u32 zero = 0;
+        // The map of maps follows the other, after an unmapped page.
+        volatile __u32 *slot = bpf_map_lookup_elem(&inner, &zero) + 0x2000;
+        *slot = 50;  // an entry of the table that no map has
+        __u64 found = (__u64)bpf_map_lookup_elem(bpf_map_lookup_elem(&outer, &zero), &zero), x = 3;
+        asm volatile("" : "+r"(found));
+        __u64 rounds = (found - 1) >> 26;  // at most 63, unless nothing is found
+        asm volatile("" : "+r"(rounds));
+        #pragma nounroll
+        for (__u64 i = 0; i < rounds; i++)
+            x = x * x + i;
+        return x;
+    }
+"""
+
+
+@pytest.mark.unibpf(allow_unverified=True, budget=100_000)
+def test_no_bound_rests_on_a_map_being_intact(here, c):
+    with pytest.raises(unibpf.Fault, match="budget"):
+        here.load(c(CORRUPT_REFERENCE), verify=False).run()
+
+
+def test_many_long_loops_take_few_passes(here, asm, monkeypatch):
+    passes, optimised = [], native._optimised
+    monkeypatch.setattr(native, "_optimised", lambda *given: passes.append(1) or optimised(*given))
+    loop = "r1 = 0; {0}:; r0 *= r0; r0 += r1; r1 += 1; if r1 != 20000 goto {0};"
+    text = "r0 = 1;" + "".join(loop.format(f"loop{n}") for n in range(12)) + "exit"
+    values = {here.load(asm(text), engine=each).run().value for each in ("native", "jit")}
+    assert (len(values), len(passes)) == (1, 4)
 
 
 def test_a_mask_that_the_code_generator_drops_is_put_back(here, asm, monkeypatch):

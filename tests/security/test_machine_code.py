@@ -101,12 +101,15 @@ X86_64 = {
     "bts [rdi], rsi": KIND,
     "push si; pop si": KIND,
     ".byte 0x66, 0xe9, 0, 0, 0, 0": KIND,
+    ".byte 0x66; bsr rax, [rdi]": KIND,
     ".byte 0x06": "no instruction",
 }
 AARCH64 = {
     "ldr x8, [x0, w1, uxtw]": SAFE,
     "add x8, x0, w1, uxtw; stur x3, [x8, #-8]": SAFE,
     "str x0, [sp, #-16]!; mov x0, #0; ldr x8, [sp], #16; ldr x8, [x8]": SAFE,
+    "adds x8, x1, x3; adcs x8, x8, x3": SAFE,
+    "adcs x8, x1, x3": LEAK,
     "ldr x8, [x0, x1]": ADDRESS,
     "ldr x8, [x0, x2]": ADDRESS,
     "ldr x8, [x0, w1, sxtw]": ADDRESS,

@@ -1,5 +1,8 @@
 /* The helpers that the native engine inlines. This is built to LLVM bitcode, not into the runtime;
- * toolchain/native/inline.py says how it is called. Whatever is not here goes through its gate. */
+ * toolchain/native/inline.py says how it is called. Whatever is not here goes through its gate.
+ *
+ * A loop's budget check can rest on what LLVM concludes from this code. So nothing that a program
+ * can do to its box may make any of it undefined: no assumption, overflow or long shift. */
 #define UB_INLINED
 
 /* A function that was left as a call would keep this file's flags, not the program's. */

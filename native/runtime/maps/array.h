@@ -6,7 +6,7 @@
 static inline uint32_t ub_array_lookup(const struct ub_layout *map, const uint64_t *key)
 {
     uint32_t index = key[0];
-    return index < map->max_entries ? ub_found(map->offset + index * ub_value_stride(map)) : 0;
+    return index < map->max_entries ? map->offset + index * ub_value_stride(map) : 0;
 }
 
 static inline int ub_array_update(const struct ub_layout *map, const uint64_t *key,

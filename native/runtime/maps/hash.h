@@ -84,7 +84,7 @@ static inline uint32_t ub_hash_lookup(const struct ub_layout *map, const uint64_
 {
     uint32_t link = 0;
     uint32_t node = ub_hash_find(map, key, &link);
-    return node ? ub_found(ub_hash_value(map, node)) : 0;
+    return node ? ub_hash_value(map, node) : 0;
 }
 
 static inline uint32_t ub_lru_lookup(const struct ub_layout *map, const uint64_t *key)
@@ -94,7 +94,7 @@ static inline uint32_t ub_lru_lookup(const struct ub_layout *map, const uint64_t
     if (!node)
         return 0;
     ub_hash_node(map, node)->state = UB_NODE_RECENT;
-    return ub_found(ub_hash_value(map, node));
+    return ub_hash_value(map, node);
 }
 
 static inline struct ub_hash_header *ub_hash_header(const struct ub_layout *map)

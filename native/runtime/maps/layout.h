@@ -63,16 +63,6 @@ static inline uint32_t ub_key_words(const struct ub_layout *map)
 #define UB_UNROLLED
 #endif
 
-/* A value's offset is never 0, so inlined code need not test it twice. One that a program has made
- * 0, by corrupting its map, faults like any other bad offset. */
-static inline uint32_t ub_found(uint32_t value)
-{
-#ifdef UB_INLINED
-    __builtin_assume(value);
-#endif
-    return value;
-}
-
 /* As memmove. Inlined, the size is a small constant, and one end is a copy outside the box. */
 static inline void ub_copy(void *to, const void *from, uint32_t size)
 {

@@ -168,9 +168,9 @@ def _spread_carry(state: State, to: _Register, same: _Register) -> None:
     _combine(lambda a, b: ANY, state, to, same)
 
 
-def _count(flags: int, state: State, to: _Operand) -> None:
+def _count(state: State, to: _Operand) -> None:
     value = to.read(state)
-    _set_flags(state, flags, to.bits, value)
+    _set_flags(state, _ZERO_OR_SIGN | _OVERFLOW, to.bits, value)
     to.write(state, add(value, Value(values.NUMBER, -1, 1, 0)))
 
 
@@ -280,7 +280,7 @@ _EFFECTS: dict[str, Callable[..., None]] = {
     "bswap": _swap_bytes,
     **dict.fromkeys(("or", "xor"), partial(_combine, _bitwise)),
     **dict.fromkeys(("adc", "sbb"), _with_carry),
-    **dict.fromkeys(("inc", "dec"), partial(_count, _ZERO_OR_SIGN | _OVERFLOW)),
+    **dict.fromkeys(("inc", "dec"), _count),
     **dict.fromkeys(("div", "idiv"), partial(_widen, divides=True)),
     **dict.fromkeys(("bts", "btr", "btc"), partial(_bit, True)),
     **dict.fromkeys(("shld", "shrd"), _shift_double),
@@ -318,9 +318,9 @@ _TRANSFERS = {
     },
 }
 # The text does not show every prefix, and CPUs disagree on some. Only the operand's size may have
-# one, and then REX. A transfer has none.
+# one, and then REX without W. A transfer has none.
 _PREFIXES = rb"\x26\x2e\x36\x3e\x40-\x4f\x64-\x67\xf0\xf2\xf3"
-_PLAIN = re.compile(rb"\x66?[\x40-\x4f]?[^%s]" % _PREFIXES)
+_PLAIN = re.compile(rb"(\x66[\x40-\x47]?|[\x40-\x4f]?)[^%s]" % _PREFIXES)
 _BARE = re.compile(rb"[^%s]" % _PREFIXES)
 _PADDING = re.compile(rb"\x66*\x2e?(\x90|\x0f\x1f)")
 

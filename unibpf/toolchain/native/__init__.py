@@ -60,8 +60,9 @@ def compile_programs(
     long: set[str] = set()
     # A module must go before its context, which the garbage collector would not see to.
     with _lock, llvm.create_context() as context:
-        while True:
-            text = lift(programs, _inlinable(architecture), "budget" not in omit, long)
+        # A long loop can hide those behind it, so the last try takes every loop for long.
+        for may_be_short in (*[lambda name: name not in long] * 3, lambda name: False):
+            text = lift(programs, _inlinable(architecture), "budget" not in omit, may_be_short)
             text = _optimised(text, architecture, context)
             if not (found := re.findall(r"call void @long\.([\w.]+)", text)):
                 break

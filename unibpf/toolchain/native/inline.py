@@ -81,7 +81,8 @@ class Inliner:
             given = dict(zip(helper.arguments, (value for _, value in arguments), strict=True))
             value = given.get(Argument.VALUE) or given.get(Argument.VALUE_TO_FILL, "null")
             flags = given.get(Argument.ANYTHING, 0)
-            result = self._operate(name, function.get(1), definition, value, flags)
+            named = facts[1].map + 1 if isinstance(facts[1], flow.MapReference) else None
+            result = self._operate(name, named or function.get(1), definition, value, flags)
         for register, size in sizes.items():
             if helper.arguments[register - 1] in frame.WRITTEN:
                 function.exchange(f"%buffer{register}", register, facts[register], size, fill=False)

@@ -5,12 +5,12 @@ a constant, and recursion ends without a check.
 
 A loop pays for each round. It also checks the budget there, unless LLVM finds that it has few
 rounds. To ask, the loop counts them, and calls a function `@long.NAME` if they are many. Code that
-still has such a call after optimising is translated again, with those loops named as `long`.
+still has such a call after optimising is translated again, with those loops checked.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -51,11 +51,14 @@ class _Unit(NamedTuple):
     gates: Sequence[int]
     inlinable: Collection[str]
     metered: bool
-    long: Collection[str]
+    may_be_short: Callable[[str], bool]
 
 
 def lift(
-    programs: Sequence[Program], inlinable: Collection[str], metered: bool, long: Collection[str]
+    programs: Sequence[Program],
+    inlinable: Collection[str],
+    metered: bool,
+    may_be_short: Callable[[str], bool],
 ) -> str:
     """`inlinable` are the names of the functions in the runtime's bitcode."""
     gates = helper_order(programs)
@@ -68,7 +71,7 @@ def lift(
         calls = sum(insn.is_helper_call for insn in program.instructions)
         chosen = inlinable if calls <= _INLINED_HELPERS else {n for n in inlinable if "lookup" in n}
         costs = _native.check_code(program.code)[2]
-        unit = _Unit(programs, index, costs, gates, chosen, metered, long)
+        unit = _Unit(programs, index, costs, gates, chosen, metered, may_be_short)
         functions = _functions(unit)
         expand = _expanded_size(functions) <= len(program.instructions) + _GROWTH
         for function in functions.values():
@@ -135,10 +138,11 @@ class _Function(Memory):
         for loop in found:
             for block in loop.blocks:
                 self.loops_of[block].append(loop)
+        self.headed = {loop.header: loop for loop in found if loop.header is not None}
         self.short = {
-            loop.header: loop
-            for loop in found
-            if loop.header is not None and self._name(loop.header, depth) not in unit.long
+            header: loop
+            for header, loop in self.headed.items()
+            if unit.may_be_short(self._name(header, depth))
         }
         self.inliner = Inliner(self, unit.inlinable)
         calls = (pc for pc in analysis.facts if self.code[pc].is_local_call)
@@ -190,32 +194,38 @@ class _Function(Memory):
         self.leave_if(self.value(f"icmp slt i64 {self.get('budget')}, 0"), "out_of_budget")
 
     def _begin_block(self, leader: int) -> None:
-        loop, rounds = self.short.get(leader), f"rounds{leader}"
-        if loop:
+        rounds = f"rounds{leader}"
+        if leader in self.short:
             self.emit(f"enter{leader}:")
             self._check_budget()
             self.set(rounds, 0)
             self.end_block(f"br label %b{leader}")
         self.emit(f"b{leader}:")
-        if loop:
-            sizes = {block: self.flow.blocks[block] - block for block in loop.blocks}
+        if not (loop := self.headed.get(leader)):
+            return
+        sizes = {block: self.flow.blocks[block] - block for block in loop.blocks}
+        # The same for every round, so that LLVM can add it up after a short loop.
+        self.pay(sum(size for block, size in sizes.items() if self._payer(block) is loop))
+        if leader in self.short:
             most = _UNCHECKED // sum(sizes.values())
             self.leave_if(self.value(f"icmp eq i64 {self.get(rounds)}, {most}"), f"long{leader}")
             self.set(rounds, self.combine(isa.ADD, 64, self.get(rounds), 1))
-            # The same for every round, so that LLVM can add it up after the loop.
-            self.pay(sum(size for block, size in sizes.items() if self.loops_of[block][-1] is loop))
+        else:
+            self._check_budget()
+
+    def _payer(self, block: int) -> loops.Loop:
+        return [loop for loop in self.loops_of[block] if loop.header is not None][-1]
 
     def _pay_for(self, leader: int, pc: int, expand: bool) -> None:
+        """A call, and a jump backwards in a loop that has no header to pay at."""
         insn, cost, inside = self.code[pc], self.unit.costs[pc], self.loops_of[leader]
         if cost and insn.is_local_call and self.unit.metered:
             self.pay(cost)
             if inside or not expand:  # expanded calls are few, so only a loop makes them many
                 self._check_budget()
-        elif cost:
-            around = [each for each in inside if insn.target(pc) in each.blocks]
-            if around and around[-1].header not in self.short:
-                self.pay(cost)
-                self._check_budget()
+        elif cost and inside and inside[-1].header is None and insn.target(pc) in inside[-1].blocks:
+            self.pay(cost)
+            self._check_budget()
 
     def _instruction(self, leader: int, pc: int) -> None:
         insn, facts = self.code[pc], self.flow.facts[pc]

@@ -83,7 +83,9 @@ class Memory(Writer):
         pointer = self.step(
             self.step("%box", self.combine(isa.ADD, 64, "%table", entry)), field - size
         )
-        return self.value(f"load i{bits}, ptr {pointer}, align 1, !invariant.load !{{}}")
+        # A reference that varies may be a corrupt one, which leads to memory that can change.
+        constant = ", !invariant.load !{}" if isinstance(reference, int) else ""
+        return self.value(f"load i{bits}, ptr {pointer}, align 1{constant}")
 
     def wide_load(self, pc: int) -> Value:
         insn = self.code[pc]
