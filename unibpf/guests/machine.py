@@ -114,7 +114,7 @@ class Machine:
             raise Error(f"memory must be {limits}, not {self.memory}")
         if self.app and not self.image and self.app not in _APPS:
             raise Error(f"the built-in guest has no app {self.app}; it has: {', '.join(_APPS)}")
-        if self.share is not None and not (self.share and os.path.isdir(self.share)):
+        if self.share is not None and not os.path.isdir(self.share):  # noqa: PTH112 - never raises
             raise Error(f"{self.share} cannot be shared: it is not a folder")
         if not isinstance(self.forward, Sequence) or not all(
             isinstance(port, int) and 0 < port < 2**16 for port in self.forward
