@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import unibpf
-from unibpf.toolchain import native, source
+from unibpf.toolchain import build, native, source
 from unibpf.toolchain.prevail import Prevail
 
 TEXT = """
@@ -17,7 +17,12 @@ __attribute__((section("executable"))) long entry(void) { return VALUE + extra; 
 def save(path, text):
     """A file as new as the compiler's start may still be changing, and is not cached."""
     Path(path).write_text(text)
-    time.sleep(0.02)
+    time.sleep(0.03)
+
+
+def as_in_a_new_process():
+    source._recent._entries.clear()
+    build._recent._entries.clear()
 
 
 @pytest.fixture
@@ -49,6 +54,47 @@ def load(here, tmp_path, monkeypatch):
 
 def test_an_unchanged_program_is_not_built_again(load):
     assert load() == (1, [])
+    as_in_a_new_process()
+    assert load() == (1, [])
+
+
+def test_a_second_load_asks_the_guest_once_and_reads_no_entry(load, here, monkeypatch):
+    load()
+    asked, request = [], here._console.request
+    monkeypatch.setattr(here._console, "request", lambda *a: asked.append(a[0]) or request(*a))
+    monkeypatch.setattr("unibpf.toolchain.cache.get", None)
+    assert load() == (1, [])
+    assert [each.split()[0] for each in asked] == ["ext-load", "ext-run"]
+
+
+def test_a_new_file_beside_the_source_changes_nothing(load):
+    save("notes.txt", "")
+    save("headers/other.h", "")
+    assert load() == (1, [])
+    save("value.h", "#define VALUE 2")
+    assert load()[0] == 2
+
+
+def test_a_file_that_the_source_has_asked_for_in_vain_counts(load):
+    save(
+        "headers/value.h",
+        '#if __has_include("x.h")\n#define VALUE 3\n#else\n#define VALUE 2\n#endif',
+    )
+    assert [load()[0], load()] == [2, (2, [])]
+    save("headers/x.h", "")
+    assert load()[0] == 3
+
+
+def test_a_setting_that_is_changed_in_place_counts(load):
+    value = bytearray(4)
+    assert load(settings={"extra": value})[0] == 1
+    value[0] = 7
+    assert load(settings={"extra": value})[0] == 8
+
+
+def test_turning_it_off_also_turns_off_the_memory(load, monkeypatch):
+    monkeypatch.setenv("UNIBPF_NO_CACHE", "1")
+    assert [load(), load()] == [(1, ["clang", "verify", "compile"])] * 2
 
 
 @pytest.mark.parametrize("header", ["headers/value.h", "value.h"])
@@ -76,10 +122,12 @@ def test_a_folder_that_others_can_write_is_not_used(load, tmp_path):
     folder = tmp_path / "cache/unibpf"
     assert folder.stat().st_mode & 0o777 == 0o700
     folder.chmod(0o777)
+    as_in_a_new_process()
     assert load() == (1, ["clang", "verify", "compile"])
 
 
 def test_a_damaged_entry_is_built_again(load, tmp_path):
     for entry in (tmp_path / "cache/unibpf").iterdir():
         entry.write_bytes(entry.read_bytes()[:-1])
+    as_in_a_new_process()
     assert load() == (1, ["clang", "verify", "compile"])

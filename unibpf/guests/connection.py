@@ -29,6 +29,7 @@ class Connection:
         self.targets = Targets(console, image)
         self.replacing = False
         self._chosen_key = key
+        self._last_signer: tuple[Spec, Key] | None = None
 
     @cached_property
     def key(self) -> Key:
@@ -37,6 +38,10 @@ class Connection:
     @property
     def spec(self) -> Spec:
         return _parse_spec(self.console.request("bpf-helper-info"))
+
+    def _signer(self) -> tuple[Spec, Key]:
+        self._last_signer = self.spec, self.key
+        return self._last_signer
 
     def prepare(
         self,
@@ -52,10 +57,11 @@ class Connection:
         bundle = build.bundle_for(
             given,
             name,
-            lambda: (self.spec, self.key),
+            self._signer,
             build.Options.of(keywords),
             native=engine == "native",
             verify=verify,
+            earlier=self._last_signer,
         )
         if NEED_SYMBOLS.intersection(bundle.helpers.values()):
             self.targets.send_symbols()

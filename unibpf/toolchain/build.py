@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 from unibpf import _native, files
 from unibpf.errors import Error
 from unibpf.keywords import known_keywords
+from unibpf.progress import Progress
 from unibpf.toolchain import architectures, cache, source
 from unibpf.toolchain.bundle import Bundle, Claims, assemble, helper_order
 from unibpf.toolchain.keys import Key
@@ -20,6 +24,8 @@ from unibpf.toolchain.spec import Spec
 from unibpf.toolchain.verifier import Checks, Verdict, Verifier
 
 _ELF_MAGIC = b"\x7fELF"
+_as_path = lru_cache(Path)  # making one takes as long as reading the file
+_recent: cache.Recent[Bundle] = cache.Recent()
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class Options(Checks):
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Options:
-        return cls(**known_keywords(keywords, cls))
+        return cls(**known_keywords(keywords, cls)) if keywords else _DEFAULTS
 
     def __post_init__(self) -> None:
         if not (0 < self.time_limit < 2**32 and 0 < self.memory_limit < 2**63):
@@ -52,11 +58,20 @@ class Options(Checks):
         for defence in set(self.omit) - {"box", "budget"}:
             raise Error(f"only the box and the budget can be omitted, not {defence}")
 
+    @cached_property
+    def text(self) -> str:
+        """All that decides a bundle, but for the verifier. Flags count through the object."""
+        chosen = {each.name: getattr(self, each.name) for each in fields(self)}
+        return repr(chosen | {"settings": _frozen(self.settings), "verifier": None, "cflags": None})
+
     @property
     def defences(self) -> dict[str, bool]:
         """As the claims name them."""
         omitted = {f"without_{name}": name in self.omit for name in ("box", "budget")}
         return {"hardware_isolation": self.isolation == "hardware", **omitted}
+
+
+_DEFAULTS = Options()
 
 
 class Keywords(TypedDict, total=False):
@@ -83,7 +98,7 @@ class Input(NamedTuple):
     @classmethod
     def read(cls, path: files.PathLike) -> Input:
         data = files.read(path, _native.MAX_BUNDLE)
-        return cls(Path(path), data)
+        return cls(_as_path(os.fspath(path)), data)
 
     @property
     def is_bundle(self) -> bool:
@@ -125,7 +140,9 @@ def _verify(programs: Sequence[Program], options: Options) -> Verdict:
 
 
 def verify(file: Input, name: str | None, spec: Spec, options: Options) -> Verdict:
-    return _verify(file.link(file.compile(options), name, spec, options), options)
+    obj = file.compile(options)
+    with Progress(f"Verifying {file.path.name}"):
+        return _verify(file.link(obj, name, spec, options), options)
 
 
 def build(
@@ -139,39 +156,67 @@ def build(
     verify: bool = True,
     not_before: datetime | None = None,
     not_after: datetime | None = None,
+    obj: bytes | None = None,
 ) -> Bundle:
+    """`obj` is the file's object, if the caller has compiled it."""
     if spec.abi != _native.ABI:
         raise Error(f"the guest has ABI {spec.abi}, and this UniBPF builds for ABI {_native.ABI}")
-    claims = Claims(spec.abi, not_before=not_before, not_after=not_after)
-    claims = replace(claims, **options.defences)  # type: ignore[arg-type]
-    if verify:
-        claims = replace(
-            claims,
-            verified=True,
-            verifier=options.verifier.name,
-            strict_division=options.strict_division,
-            require_termination=options.require_termination,
-        )
+    obj = obj or file.compile(options)
+    period = tuple(each.timestamp() if each else None for each in (not_before, not_after))
+    inputs = _inputs(obj, file, name, spec, key, options, native, verify, period)
+    if inputs and (bundle := _recent.get(inputs)):
+        return bundle
 
-    obj = file.compile(options)
-    settings = {name: _frozen(value) for name, value in options.settings.items()}
-    limits = options.time_limit, options.memory_limit
-    wanted = (options.architectures or [spec.architecture]) if native else []
-    targets = sorted({architectures.named(each).name for each in wanted})
-    inputs = (obj, str(file.path), name, str(spec), settings, limits, claims, targets, key.public)
-    # Nothing says when another verifier's verdicts change.
-    entry = cache.name_for(*inputs) if type(options.verifier) is Prevail else None
+    entry = inputs and cache.name_for(*inputs)
     if entry and (cached := cache.get(entry)):
-        return Bundle(cached)
-
-    programs = file.link(obj, name, spec, options)
-    if verify:
-        _verify(programs, options)
-    machine_code = {each: _compile(programs, each, options) for each in targets}
-    bundle = assemble(programs, machine_code, claims, str(file.path), key)
-    if entry:
-        cache.put(entry, bytes(bundle))
+        bundle = Bundle(cached)
+    else:
+        with Progress(f"Verifying {file.path.name}") as progress:
+            programs = file.link(obj, name, spec, options)
+            if verify:
+                _verify(programs, options)
+            progress.what = f"Making machine code of {file.path.name}"
+            wanted = (options.architectures or [spec.architecture]) if native else []
+            targets = sorted({architectures.named(each).name for each in wanted})
+            machine_code = {each: _compile(programs, each, options) for each in targets}
+        claims = replace(_claims(spec, options, verify), not_before=not_before, not_after=not_after)
+        bundle = assemble(programs, machine_code, claims, str(file.path), key)
+        if entry:
+            cache.put(entry, bytes(bundle))
+    if inputs:
+        _recent.put(inputs, bundle, len(obj) + len(bytes(bundle)))
     return bundle
+
+
+def _inputs(
+    obj: bytes,
+    file: Input,
+    name: str | None,
+    spec: Spec,
+    key: Key,
+    options: Options,
+    native: bool,
+    verify: bool,
+    period: tuple[float | None, ...] = (None, None),
+) -> tuple[object, ...] | None:
+    """All that decides a bundle. Nothing says when another verifier's verdicts change."""
+    if type(options.verifier) is not Prevail:
+        return None
+    choices = repr((name, native, verify, period))
+    return obj, str(file.path), str(spec), key.public, options.text, choices
+
+
+def _claims(spec: Spec, options: Options, verified: bool) -> Claims:
+    claims = Claims(spec.abi, **options.defences)  # type: ignore[arg-type]
+    if not verified:
+        return claims
+    return replace(
+        claims,
+        verified=True,
+        verifier=options.verifier.name,
+        strict_division=options.strict_division,
+        require_termination=options.require_termination,
+    )
 
 
 def _compile(
@@ -194,13 +239,13 @@ def _compile(
 
 
 def _frozen(value: Any) -> Any:
-    """A setting in a form whose repr says all of it."""
+    """A setting in a form whose repr tells it from any other."""
     if isinstance(value, str):
         return value
     if isinstance(value, Mapping):
         return {name: _frozen(item) for name, item in value.items()}
     if isinstance(value, (bytes, bytearray, memoryview)) or hasattr(value, "__bytes__"):
-        return bytes(value)
+        return hashlib.sha256(bytes(value)).digest()  # it may be megabytes of tables
     if isinstance(value, Sequence):
         return [_frozen(item) for item in value]
     return int(value) if hasattr(value, "__index__") else value
@@ -214,13 +259,21 @@ def bundle_for(
     *,
     native: bool = True,
     verify: bool = True,
+    earlier: tuple[Spec, Key] | None = None,
 ) -> Bundle:
-    """Takes a bundle as it is, and builds anything else. Only then is a key needed."""
+    """Takes a bundle as it is, and builds anything else. Only then is a key needed.
+
+    What has just been built for an `earlier` answer of `signer` still holds, as a spec only grows.
+    """
     if not isinstance(given, Bundle):
         file = Input.read(given)
         if not file.is_bundle:
+            obj = file.compile(options)
+            inputs = earlier and _inputs(obj, file, name, *earlier, options, native, verify)
+            if inputs and (bundle := _recent.get(inputs)):
+                return bundle
             spec, key = signer()
-            return build(file, name, spec, options, key, native=native, verify=verify)
+            return build(file, name, spec, options, key, native=native, verify=verify, obj=obj)
         given = Bundle(file.data, str(given))
     _check_signed(given, name, options)
     return given

@@ -6,9 +6,11 @@ import contextlib
 import hashlib
 import importlib.util
 import os
-from collections.abc import Iterable
+import threading
+from collections.abc import Hashable, Iterable
 from functools import cache
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from unibpf import _native, files
 from unibpf.errors import Error
@@ -16,15 +18,43 @@ from unibpf.tools import BUILT
 
 _MAX_BYTES = 256 << 20
 _PRUNE_ONE_IN = 32
+_RECENT, _LARGEST_RECENT = 64, 1 << 20
+
+T = TypeVar("T")
+Stamps = list[tuple[str, int, int]]
 
 
-def stamp(paths: Iterable[files.PathLike]) -> list[tuple[str, int, int]]:
+class Recent(Generic[T]):
+    """The newest entries of one kind, in memory, where they need no reading and no checking."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, T] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> T | None:
+        return self._entries.get((key, _setting()))
+
+    def put(self, key: Hashable, value: T, size: int) -> None:
+        if size <= _LARGEST_RECENT and _folder():
+            with self._lock:
+                self._entries[key, _setting()] = value
+                if len(self._entries) > _RECENT:
+                    del self._entries[next(iter(self._entries))]
+
+
+def _setting() -> object:
+    return os.environ.get("UNIBPF_NO_CACHE"), os.environ.get("XDG_CACHE_HOME")
+
+
+def stamp(paths: Iterable[files.PathLike]) -> Stamps:
     """Changes when one of these files or folders does."""
     stamps = []
     for path in paths:
-        with contextlib.suppress(OSError):
+        try:
             status = os.stat(path)  # noqa: PTH116 - several times faster than through a Path
-            stamps.append((os.fspath(path), status.st_ctime_ns, status.st_size))
+        except OSError:
+            continue
+        stamps.append((os.fspath(path), status.st_ctime_ns, status.st_size))
     return stamps
 
 

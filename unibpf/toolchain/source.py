@@ -7,13 +7,15 @@ import json
 import os
 import platform
 import re
-import subprocess
-import tempfile
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from unibpf.errors import Error
 from unibpf.plain import decode
+from unibpf.progress import Progress
 from unibpf.toolchain import cache
 from unibpf.tools import CLANG, HEADERS, LIBBPF, LINUX
 
@@ -21,10 +23,33 @@ ASSEMBLY = (".s", ".S")
 SUFFIXES = (".c", *ASSEMBLY)
 _TIME_LIMIT = 120
 _MESSAGE_LINES = 30
+_TICK_NS = 20_000_000
 _ENVIRONMENT = ("CPATH", "C_INCLUDE_PATH")
 
 
+class _Compiled(NamedTuple):
+    obj: bytes
+    watched: list[str]
+    stamps: cache.Stamps
+    """While those of `watched` stay the same, so does the object."""
+
+
+_recent: cache.Recent[_Compiled] = cache.Recent()
+
+
 def compile_source(path: Path, cflags: Sequence[str]) -> bytes:
+    environment = [os.environ.get(name) for name in _ENVIRONMENT]
+    key = (str(path), os.getcwd(), os.environ.get("PATH"), *environment, *cflags)  # noqa: PTH109
+    known = _recent.get(key)
+    if not known or cache.stamp(known.watched) != known.stamps:
+        known = _compile(path, cflags, environment)
+        # A second change within one tick of the file system's clock would leave no trace.
+        if known.stamps and max(each[1] for each in known.stamps) < time.time_ns() - _TICK_NS:
+            _recent.put(key, known, len(known.obj))
+    return known.obj
+
+
+def _compile(path: Path, cflags: Sequence[str], environment: list[str | None]) -> _Compiled:
     flags = [
         *("-target", "bpfel", "-mcpu=v4", "-O2", "-g", "-fno-color-diagnostics"),
         # Messages then name the file as the user did.
@@ -34,29 +59,57 @@ def compile_source(path: Path, cflags: Sequence[str]) -> bytes:
         *("-idirafter", f"/usr/include/{platform.machine()}-linux-gnu"),
     ]
     clang = CLANG.require()
-    environment = [os.environ.get(name) for name in _ENVIRONMENT]
     name = cache.name_for(str(path), Path.cwd(), flags, environment, cache.stamp([clang]))
-    folders = [flag.removeprefix("-I") for flag in cflags] + [f for f in environment if f]
+    folders = [flag.removeprefix("-I") for flag in cflags]
+    folders += (each for listed in environment if listed for each in listed.split(":"))
+
+    def look(inputs: list[str], asks: bool) -> tuple[str, list[str], cache.Stamps]:
+        """Stamps come first, so that a change during the look is seen by the next."""
+        places = sorted({each.rpartition("/")[0] or "." for each in inputs}.union(folders))
+        watched = [*inputs, *places, clang]
+        stamps = cache.stamp(watched)
+        return _fingerprint(inputs, places, asks), watched, stamps
 
     if cached := cache.get(name):
         manifest, _, obj = cached.partition(b"\n")
-        inputs, fingerprint = json.loads(manifest)
-        if fingerprint == _fingerprint(inputs, folders):
-            return obj
-    obj, inputs, unchanged = _run_clang(clang, flags, path)
-    if unchanged:
-        cache.put(name, json.dumps([inputs, _fingerprint(inputs, folders)]).encode() + b"\n" + obj)
-    return obj
+        inputs, asks, before = json.loads(manifest)
+        fingerprint, watched, stamps = look(inputs, asks)
+        if fingerprint == before:
+            return _Compiled(obj, watched, stamps)
+    with Progress(f"Compiling {path.name}"):
+        obj, inputs, started = _run_clang(clang, flags, path)
+    asks = any(map(_asks_for_files, inputs))
+    fingerprint, watched, stamps = look(inputs, asks)
+    after = cache.stamp(inputs)
+    if not inputs or len(after) < len(inputs) or any(each[1] >= started for each in after):
+        return _Compiled(obj, [], [])
+    cache.put(name, json.dumps([inputs, asks, fingerprint]).encode() + b"\n" + obj)
+    return _Compiled(obj, watched, stamps)
 
 
-def _fingerprint(inputs: list[str], folders: list[str]) -> str:
-    """Of every file that clang read, and of the folders in which a new header could hide one."""
-    places = sorted({name.rpartition("/")[0] or "." for name in inputs}.union(folders))
-    return hashlib.sha256(repr(cache.stamp(inputs + places)).encode()).hexdigest()
+def _asks_for_files(name: str) -> bool:
+    """Clang does not list a file that it has asked for in vain."""
+    try:
+        return b"__has_include" in (text := Path(name).read_bytes()) or b"__has_embed" in text
+    except OSError:
+        return True
 
 
-def _run_clang(clang: str, flags: list[str], path: Path) -> tuple[bytes, list[str], bool]:
-    """Returns the object, the files that went into it, and whether those held still meanwhile."""
+def _fingerprint(inputs: list[str], places: list[str], asks: bool) -> str:
+    """Of every file that clang read, and of the names in these folders that could hide one."""
+    names = {part for each in inputs for part in each.lower().split("/")}
+    rivals = []
+    for place in places:
+        with suppress(OSError), os.scandir(place) as found:
+            rivals += sorted((e.path, e.inode()) for e in found if asks or e.name.lower() in names)
+    return hashlib.sha256(repr((cache.stamp(inputs), rivals)).encode()).hexdigest()
+
+
+def _run_clang(clang: str, flags: list[str], path: Path) -> tuple[bytes, list[str], int]:
+    """Returns the object, the files that went into it if they are known, and when it started."""
+    import subprocess  # a load from the cache does without these
+    import tempfile
+
     source = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
     with tempfile.TemporaryDirectory(prefix="unibpf-") as folder:
         started = Path(folder).stat().st_ctime_ns
@@ -89,7 +142,5 @@ def _run_clang(clang: str, flags: list[str], path: Path) -> tuple[bytes, list[st
         listed = os.fsdecode(rules.read_bytes()).removeprefix("object:") if rules.exists() else ""
     words = re.findall(r"(?:\\[ #]|[^\s])+", listed.replace("\\\n", ""))
     inputs = [source, *(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words)]
-    stamps = cache.stamp(inputs)
     # Plain assembly can include files that clang does not list.
-    complete = bool(words) and len(stamps) == len(inputs)
-    return done.stdout, inputs, complete and all(changed < started for _, changed, _ in stamps)
+    return done.stdout, list(dict.fromkeys(inputs)) if words else [], started

@@ -96,6 +96,7 @@ class Spec:
     def __init__(self, text: str) -> None:
         lines = (line.strip().partition("=") for line in text.splitlines())
         self._lines = {name: value for name, _, value in lines if name.startswith("bpf-")}
+        self._text = "".join(f"{name}={value}\n" for name, value in self._lines.items())
 
         traits = {i[0]: i[1] for i in self._items("bpf-helper-traits", f"({_HEX})( [ -~]+)")}
         pattern = f"(({_HEX}),({_HEX}):({_NAME})\\(((?:[0-9a-c](?:,[0-9a-c]){{0,4}})?)\\)->([0-3]))"
@@ -137,7 +138,7 @@ class Spec:
         return {h.id: h for h in self.helpers if h.program_type in (0, program_type.id)}
 
     def __str__(self) -> str:
-        return "".join(f"{name}={value}\n" for name, value in self._lines.items())
+        return self._text
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spec) and self._lines == other._lines
