@@ -17,5 +17,5 @@ def test_rules_are_read_once(monkeypatch):
     assert program("10.0.0.2") != first
     with pytest.raises(unibpf.Error, match="output 1 is not connected"):
         program("10.0.0.1", more="")
-    monkeypatch.delattr(rules, "read_expression")
+    monkeypatch.delattr(rules, "_program")
     assert program("10.0.0.1") == first

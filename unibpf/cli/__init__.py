@@ -1,5 +1,7 @@
 """The command line. It exits 0 on success, 1 if a program is denied or stopped, 2 on bad input."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -22,6 +24,9 @@ def complain(error: Error) -> None:
 
 def main(argv: list[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    if argv is None:  # the process is ours, and nearly all that its imports make lasts to its end
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     from unibpf.cli import commands  # only now, so that --help is quick
 
     try:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import os
 import struct
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from unibpf import _native, files
@@ -14,6 +13,7 @@ from unibpf.errors import Denied, Error
 from unibpf.net import syntax
 from unibpf.net.graph import Configuration
 from unibpf.net.node import Node, Program
+from unibpf.progress import Progress
 from unibpf.toolchain import build
 from unibpf.toolchain.bundle import Claims, seal
 from unibpf.toolchain.keys import Key
@@ -42,13 +42,8 @@ def read(
 
 def sign(configuration: Configuration, spec: Spec, key: Key, claims: Claims | None = None) -> bytes:
     numbers = {node: number for number, node in enumerate(configuration.nodes)}
-    pool = ThreadPoolExecutor(os.cpu_count())  # clang and the verifier need no lock
-    try:
-        sections = list(
-            pool.map(lambda node: _element(node, numbers, spec, key), configuration.nodes)
-        )
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    programs = _programs(configuration.nodes, spec, key)
+    sections = [_element(node, numbers, programs.get(node, b"")) for node in configuration.nodes]
     sections.append(
         _native.plain_section(_native.SECTION_NOTES, json.dumps(notes_of(configuration)))
     )
@@ -84,6 +79,21 @@ def notes_of(configuration: Configuration | bytes) -> dict[str, Any]:
     return {**facts, "elements": elements}
 
 
+def _programs(nodes: Sequence[Node], spec: Spec, key: Key) -> dict[Node, bytes]:
+    wanted = {node: node.program for node in nodes if node.program}
+    if len(wanted) < 2:
+        return {node: _program(node, program, spec, key) for node, program in wanted.items()}
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(os.cpu_count())  # clang and the verifier need no lock
+    try:
+        with Progress("Building the pipeline", len(wanted), "programs") as progress:
+            built = pool.map(lambda node: _program(node, wanted[node], spec, key), wanted)
+            return dict(zip(wanted, progress.over(built), strict=True))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def _program(node: Node, program: Program, spec: Spec, key: Key) -> bytes:
     options, native = build.Options.of(program.options or {}), program.engine == "native"
     wanted = "xdp" if node.runs_as == "XDP" else "bpffilter"
@@ -101,7 +111,7 @@ def _program(node: Node, program: Program, spec: Spec, key: Key) -> bytes:
         raise node.place.error(f"{node.name}: {error}") from None
 
 
-def _element(node: Node, numbers: Mapping[Node, int], spec: Spec, key: Key) -> bytes:
+def _element(node: Node, numbers: Mapping[Node, int], program: bytes) -> bytes:
     settings: dict[str, int | bytes | Node] = {
         "class": (node.runs_as or "").encode(),
         "name": node.name.encode(),
@@ -113,7 +123,7 @@ def _element(node: Node, numbers: Mapping[Node, int], spec: Spec, key: Key) -> b
     }
     if node.program:
         settings["engine"] = node.program.engine.encode()
-        settings["program"] = _program(node, node.program, spec, key)
+        settings["program"] = program
     body = []
     for name, value in settings.items():
         number = numbers[value] if isinstance(value, Node) else value

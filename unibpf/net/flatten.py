@@ -39,7 +39,7 @@ class _Scope(NamedTuple):
 
 
 class Flattener:
-    """Lark's trees are untyped, so their children are `Any` here. click.lark gives their shapes."""
+    """A tree's children are untyped, so they are `Any` here. click.lark gives their shapes."""
 
     def __init__(
         self,

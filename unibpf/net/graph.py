@@ -16,6 +16,7 @@ from unibpf.net.flatten import Flattener
 from unibpf.net.node import Node
 from unibpf.notebook import displayed
 from unibpf.plain import plain
+from unibpf.progress import Progress
 
 MAX_BUFFERS = 1 << 18
 _SPARE_BUFFERS = 768  # for waves, and the copies that are made in them
@@ -44,7 +45,11 @@ class Configuration:
         self.parameters = {
             name.removeprefix("$"): _text_of(value) for name, value in (parameters or {}).items()
         }
-        tree, start = syntax.parse(source, self.file)
+        with Progress(f"Reading {Path(file).name}"):
+            self._read(source, self.file)
+
+    def _read(self, source: str, file: str) -> None:
+        tree, start = syntax.parse(source, file)
         macs = {f"MAC{device}": default_mac(device) for device in range(_native.MAX_DEVICES)}
         known = {*macs, *re.findall(r"\$\{?(\w+)", source)}
         for name in self.parameters.keys() - known:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import importlib.util
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
-
-import lark
 
 from unibpf.toolchain import cache as kept
 
@@ -18,8 +17,9 @@ T = TypeVar("T")
 
 @cache
 def _readers() -> object:
-    folder = Path(__file__).parent
-    return kept.stamp(sorted([*folder.rglob("*.py"), *folder.rglob("*.lark")])), lark.__version__
+    folder, lark = Path(__file__).parent, importlib.util.find_spec("lark")
+    own = sorted([*folder.rglob("*.py"), *folder.rglob("*.lark")])
+    return kept.stamp([*own, (lark and lark.origin) or ""])
 
 
 def remembered(work: Callable[[], T], *inputs: object) -> T:

@@ -41,6 +41,7 @@ def _library() -> ctypes.CDLL:
     ):
         getattr(library, name).restype = c_void_p
     library.pcap_geterr.restype = library.pcap_datalink_val_to_name.restype = c_char_p
+    library.ftell.restype = ctypes.c_long
     return library
 
 
@@ -81,6 +82,11 @@ class Reader:
         number = _library().pcap_datalink(c_void_p(self.handle))
         self.link = (_library().pcap_datalink_val_to_name(number) or b"%d" % number).decode()
         """libpcap's name for the header that its packets start with."""
+
+    @property
+    def position(self) -> int:
+        """In its file."""
+        return int(_library().ftell(self._stream.file))
 
     def error(self, message: bytes | None = None) -> Error:
         message = _library().pcap_geterr(c_void_p(self.handle)) if message is None else message

@@ -1,4 +1,4 @@
-"""Parses a configuration into lark's tree, and words its mistakes."""
+"""Parses a configuration into a tree, and words its mistakes."""
 
 from __future__ import annotations
 
@@ -6,22 +6,54 @@ import codecs
 import re
 from functools import cache
 from pathlib import Path
-
-import lark
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from unibpf import files
 from unibpf.errors import Error
 from unibpf.net.memo import remembered
 from unibpf.net.text import LONGEST, Place
 
-Tree = lark.Tree[lark.Token]
+if TYPE_CHECKING:
+    import lark
 
 MAX_NESTING = 32
 _MEANINGS = {"NAME": "a name", "NUMBER": "a port's number", "VARIABLE": "a $name", "ARROW": "->"}
 
 
+class Tree(NamedTuple):
+    """This and `Token` are shaped like lark's, so that a tree from the cache does without lark."""
+
+    data: str
+    children: list[Any]
+
+
+class Token(str):
+    type: str
+    start_pos: int
+
+
+def _token(found: lark.Token) -> Token:
+    token = Token(found)
+    token.type, token.start_pos = str(found.type), found.start_pos or 0
+    return token
+
+
+def _own(parsed: lark.Tree[lark.Token]) -> Tree:
+    """From the leaves up, since it may be nested too deeply for recursion."""
+    made: dict[int, Tree] = {}
+    for each in parsed.iter_subtrees():
+        children = [
+            _token(child) if isinstance(child, str) else made.get(id(child))
+            for child in each.children
+        ]
+        made[id(each)] = Tree(str(each.data), children)
+    return made[id(parsed)]
+
+
 @cache
 def _parser() -> lark.Lark:
+    import lark
+
     flat = r""""(?:\\.|[^"\\])*+"|'[^']*+'|\/\/[^\n]*+|\/\*.*?\*\/|[^()"'\/]++|\/(?!\*)"""
     nested = rf"\((?:{flat})*+\)"
     for _ in range(MAX_NESTING):
@@ -41,8 +73,14 @@ def parse(source: str, file: str) -> tuple[Tree, Place]:
     start = Place(file, re.sub(r"\r\n?", "\n", source), 0)
     if len(source) > LONGEST:
         raise Error(f"{file} is larger than the limit of {LONGEST >> 20} MiB")
+    return remembered(lambda: _parse(start), "tree", start.source), start
+
+
+def _parse(start: Place) -> Tree:
+    import lark
+
     try:
-        return remembered(lambda: _parser().parse(start.source), "tree", start.source), start
+        return _own(_parser().parse(start.source))
     except lark.UnexpectedInput as problem:
         found = getattr(problem, "token", None)
         at_end = found is not None and found.type == "$END"

@@ -87,9 +87,11 @@ def arguments(text: str, place: Place, variables: Mapping[str, str]) -> list[Arg
     """`text` is what stands between the parentheses, from `place` on."""
     found: list[Argument] = []
     for offset, each in _split(text):
-        here = place._replace(offset=place.offset + offset)
-        parts = _split(_expand(each, here, variables)) if "$" in each else [(0, each)]
-        found += (Argument(part, here) for _, part in parts)
+        here = Place(place.file, place.source, place.offset + offset)
+        if "$" in each:
+            found += (Argument(part, here) for _, part in _split(_expand(each, here, variables)))
+        else:
+            found.append(Argument(each, here))
     return found if found[-1].text else found[:-1]
 
 

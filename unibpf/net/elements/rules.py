@@ -9,10 +9,7 @@ from unibpf.net.arguments import Arguments
 from unibpf.net.classes import element
 from unibpf.net.memo import remembered
 from unibpf.net.node import Program
-from unibpf.net.rules.chain import chain
-from unibpf.net.rules.conditions import Mistake, Rule, tests_in
-from unibpf.net.rules.expressions import read_expression
-from unibpf.net.rules.index import index
+from unibpf.net.rules.conditions import Condition, Mistake, Rule, tests_in
 from unibpf.net.rules.patterns import read_pattern
 from unibpf.net.text import Argument, Place
 
@@ -36,7 +33,7 @@ def _classifier(arguments: Arguments) -> None:
 @element("IPClassifier", ports="1/-", processing="h/h")
 def _ip_classifier(arguments: Arguments) -> None:
     def read(number: int, text: str) -> Rule:
-        return Rule(read_expression(_unquote(text), arguments.addresses), number)
+        return Rule(_expression(_unquote(text), arguments), number)
 
     _check_outputs(arguments)
     _compile(arguments, read)
@@ -49,9 +46,15 @@ def _ip_filter(arguments: Arguments) -> None:
         action = re.split(r"[\s(!]", text, maxsplit=1)[0]
         output = _output(action, len(arguments.node.outputs))
         expression = text.removeprefix(action).rjust(len(text))  # so that its offsets stay true
-        return Rule(read_expression(expression, arguments.addresses), output)
+        return Rule(_expression(expression, arguments), output)
 
     _compile(arguments, read)
+
+
+def _expression(text: str, arguments: Arguments) -> Condition:
+    from unibpf.net.rules.expressions import read_expression  # rules from the cache need no lark
+
+    return read_expression(text, arguments.addresses)
 
 
 def _unquote(text: str) -> str:
@@ -87,11 +90,18 @@ def _compile(arguments: Arguments, read: Callable[[int, str], Rule]) -> None:
         raise arguments.error(f"{kind} takes at most {MAX_RULES} rules, of {MAX_LENGTH >> 20} MiB")
     texts, outputs = [each.text for each in given], len(arguments.node.outputs)
     arguments.node.program = remembered(
-        lambda: _program(kind, given, read), kind, texts, outputs, arguments.addresses.names
+        lambda: _program(kind, given, read),
+        kind,
+        texts,
+        outputs,
+        arguments.addresses.names,
     )
 
 
 def _program(kind: str, given: Sequence[Argument], read: Callable[[int, str], Rule]) -> Program:
+    from unibpf.net.rules.chain import chain
+    from unibpf.net.rules.index import index
+
     rules, tests = [], 0
     for number, argument in enumerate(given):
         try:
