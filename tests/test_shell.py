@@ -4,8 +4,11 @@ import sys
 from pathlib import Path
 
 import pexpect
+import pytest
 
+import unibpf
 from tests.support import HASH, HELLO, WORDS, cli
+from unibpf.cli.shell import Shell
 from unibpf.guests.machine import default_architecture
 
 
@@ -143,3 +146,16 @@ def test_the_forms_of_bpftool():
         "prog run id 1 a",
     )
     assert (done.stderr, done.stdout.splitlines()[-1][:24]) == ("", "BPF program returned: 42")
+
+
+def test_a_bundle_is_fetched_once_and_an_unloaded_one_is_gone(here, monkeypatch, capsys):
+    number, shell = here.load("programs/count_words.c").id, Shell(here)
+    fetched, download = [], here._console.download
+    monkeypatch.setattr(here._console, "download", lambda c: fetched.append(c) or download(c))
+    for line in ("map dump counts", f"prog run {number} a", "map dump counts"):
+        shell.execute(line)
+    assert "Found 1 element" in capsys.readouterr().out
+    assert len(fetched) <= 1
+    shell.execute(f"prog unload {number}")
+    with pytest.raises(unibpf.Error, match=f"there is no extension {number}"):
+        shell.execute(f"prog run {number}")

@@ -141,3 +141,8 @@ def test_a_missing_qemu(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(Error, match=r"QEMU is missing: .* apt install qemu-system-(x86|arm)"):
         unibpf.boot()
+
+
+def test_machine_code_is_listed_in_the_guests_architecture(vm):
+    register = {"x86_64": "eax", "aarch64": "w0"}[vm.spec.architecture]
+    assert register in vm.load("programs/verification/adds.S").machine_listing()

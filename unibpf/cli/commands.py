@@ -74,8 +74,8 @@ def run(arguments: Namespace) -> None:
             result = ext.run(data, repeat=arguments.repeat, port=arguments.port)
         finally:
             events = [event for event in guest.events(ext) if event.kind != "fault"]
-            for event in () if arguments.json else events:
-                print(event)
+            if events and not arguments.json:
+                print("\n".join(map(str, events)))
     changed = f"\nThe data is now: {result.data.hex()}" if result.data != data else ""
     _report(
         arguments,

@@ -47,5 +47,5 @@ def show(value: Any) -> str:
 
 def _literal(value: Any) -> Any:
     if isinstance(value, Struct):
-        return {name: _literal(item) for name, item in dict(value).items()}
+        return dict(zip(value.keys(), map(_literal, value), strict=True))
     return [_literal(item) for item in value] if isinstance(value, tuple) else value

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from unibpf import _native
 from unibpf.errors import Error
 from unibpf.guests.console import Console, malformed, numbers
+from unibpf.progress import Progress
 
 MAX_PACKETS = 1 << 20
 MAX_BYTES = 32 << 20
@@ -81,8 +82,9 @@ def run(console: Console, extension: int, packets: list[bytes], repeat: int, por
     values: list[int] = []
     after: list[bytes] = []
     total = 0
-    with loaded(console, packets):
+    with Progress("Running", runs, "runs") as progress, loaded(console, packets):
         for left, ns, size in advance(console, extension, runs, port):
+            progress.done = runs - left
             more = unpack(console.download("batch-results") if size else b"")
             values += more[0]
             after += more[1]

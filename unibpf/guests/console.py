@@ -12,6 +12,7 @@ from typing import Protocol
 
 from unibpf import _native
 from unibpf.errors import Error, Fault
+from unibpf.progress import Progress
 
 _HEADER = re.compile(rb"([a-z]{1,10}) (\d{1,9})\n")
 _ECHO = re.compile(rb"@\d+ \d")
@@ -88,8 +89,9 @@ class Console:
     def upload(self, command: str, data: bytes) -> bytes:
         """Sends a bundle piece by piece, and returns the reply to the last."""
         view, reply = memoryview(data), b""
-        with self.lock:
+        with self.lock, Progress("Sending to the guest", len(data), "bytes") as progress:
             for offset in range(0, len(data), _UPLOAD_PIECE):
+                progress.done = offset
                 piece = view[offset : offset + _UPLOAD_PIECE]
                 reply = self.request(f"{command} {len(data)} {offset}", piece)
         return reply
@@ -142,7 +144,8 @@ class Console:
             chunk = channel.receive(left).replace(b"\r", b"")  # a terminal on the way adds them
             received += chunk
             # Anything before the last start of our reply is late, cut off, an echo or other output.
-            skipped = received.rfind(start)
+            # A search for one byte is far quicker, so that narrows it down.
+            skipped = received.rfind(start, 0, received.rfind(b"@") + len(start))
             if skipped < 0 or _ECHO.match(received, skipped):
                 self._noise = (self._noise + chunk)[-_LAST_WORDS:]
                 del received[:-_LONGEST_HEADER]

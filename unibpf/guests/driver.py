@@ -16,6 +16,7 @@ from unibpf.errors import Error
 from unibpf.keywords import nearest
 from unibpf.net import pcap
 from unibpf.plain import plain
+from unibpf.progress import Progress
 
 if TYPE_CHECKING:
     from unibpf.guests.pipeline import Pipeline
@@ -32,7 +33,8 @@ class Driver:
     def __init__(
         self, pipeline: Pipeline, plan: Mapping[str, Any], say: Callable[[str], object]
     ) -> None:
-        self._pipeline, self._plan, self._say = pipeline, plan, say
+        self._pipeline, self._plan, self._tell = pipeline, plan, say
+        self._progress = Progress("Reading packets", unit="bytes")
         self._writers: dict[str, pcap.Writer] = {}
         self._chunks: Iterator[bytes] = iter(())
         self._file_stops = 0
@@ -52,6 +54,10 @@ class Driver:
             finally:
                 self._await_writes(0)
 
+    def _say(self, line: str) -> None:
+        with self._progress.aside():
+            self._tell(line)
+
     def _open(self, held: ExitStack) -> None:
         sources = [each for each in self._plan["elements"] if "reads" in each]
         sinks = [each for each in self._plan["elements"] if "writes" in each]
@@ -64,6 +70,9 @@ class Driver:
                     )
                 )
         used = [Path(each["reads"]) for each in sources if each["reads"] != "-"]
+        if used and len(used) == len(sources) and all(each.is_file() for each in used):
+            self._progress.total = sum(each.stat().st_size for each in used)
+            held.enter_context(self._progress)
         for sink in sinks:
             path = Path(sink["writes"])
             # Path's own tests would raise for a name that is too long.
@@ -82,8 +91,9 @@ class Driver:
             (reader, self._pipeline.source_index(source["name"]), source["timing"])
             for source, reader in zip(sources, readers, strict=True)
         ]
-        if named:
-            yield from pcap.merge(named, LONGEST_FED)
+        for chunk in pcap.merge(named, LONGEST_FED) if named else ():
+            self._progress.done = sum(reader.position for reader in readers)
+            yield chunk
         self._file_stops = sum(each["stop"] for each in sources)
 
     def _follow(self, script: list[list[Any]]) -> None:

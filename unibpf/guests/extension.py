@@ -20,6 +20,7 @@ from unibpf.guests.targets import MOMENTS
 from unibpf.guests.version import Version
 from unibpf.notebook import Rows, displayed
 from unibpf.plain import plain
+from unibpf.progress import Progress
 from unibpf.toolchain import build, listing
 from unibpf.toolchain.bundle import Bundle
 
@@ -164,19 +165,26 @@ class Extension:
         data = _as_bytes(data)
         _check_series(repeat, port)
 
-        # The guest answers every tenth of a second, so a long series can be interrupted.
-        left, total = repeat, 0
-        while left:
-            try:
-                reply = self._console.request(f"ext-run {self.id} {left:d} {port:d}", data)
-            except Fault as fault:
-                raise Fault(f"{self.name} was stopped: {fault}") from None
-            counts, _, after = reply.rpartition(b" ")
-            value, runs, ns = numbers(counts, 3, "ext-run")
-            if not 0 < runs <= left:
-                raise malformed("ext-run")
-            data, left, total = unhex(after, "ext-run"), left - runs, total + ns
+        value, data, done, total = self._run_some(data, repeat, port)
+        if done < repeat:
+            with Progress("Running", repeat, "runs") as progress:
+                while done < repeat:
+                    progress.done = done
+                    value, data, runs, ns = self._run_some(data, repeat - done, port)
+                    done, total = done + runs, total + ns
         return Result(value, data, total / repeat)
+
+    def _run_some(self, data: bytes, left: int, port: int) -> tuple[int, bytes, int, int]:
+        """The guest answers every tenth of a second, so a long series can be interrupted."""
+        try:
+            reply = self._console.request(f"ext-run {self.id} {left:d} {port:d}", data)
+        except Fault as fault:
+            raise Fault(f"{self.name} was stopped: {fault}") from None
+        counts, _, after = reply.rpartition(b" ")
+        value, runs, ns = numbers(counts, 3, "ext-run")
+        if not 0 < runs <= left:
+            raise malformed("ext-run")
+        return value, unhex(after, "ext-run"), runs, ns
 
     def run_many(self, packets: Iterable[bytes | str], *, repeat: int = 1, port: int = 0) -> Batch:
         """Runs the program on each packet in turn. Each repeat starts from the packets as given.
@@ -257,7 +265,8 @@ class Extension:
             raise Error(f"{self.name} is interpreted, so it has no machine code")
         indexes = range(len(self.bundle.programs))
         code = [self._console.download(f"ext-code {self.id} {index}") for index in indexes]
-        return listing.machine(self.bundle, code, gates=self.engine == "native")
+        architecture = self._connection.spec.architecture
+        return listing.machine(self.bundle, code, architecture, gates=self.engine == "native")
 
     @property
     def closed(self) -> bool:

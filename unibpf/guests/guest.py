@@ -19,6 +19,7 @@ from unibpf.guests.share import Share
 from unibpf.guests.targets import Hook
 from unibpf.notebook import Rows, displayed, started
 from unibpf.plain import plain
+from unibpf.progress import Progress
 from unibpf.toolchain import build
 from unibpf.toolchain.bundle import Bundle
 from unibpf.toolchain.keys import KeyLike
@@ -141,14 +142,16 @@ class Guest:
                 if len(words) != 3:
                     raise malformed("ext-list")
                 (key,) = numbers(number.encode(), 1, "ext-list")
-                listed = Extension(self._connection, key, words[0], words[1], words[2])
-                found.append(self._known.setdefault(key, listed))
+                engine, kind, name = words
+                if (known := self._known.get(key)) is None:
+                    known = self._known[key] = Extension(self._connection, key, engine, kind, name)
+                found.append(known)
             return found
 
     def events(self, extension: Extension | None = None) -> list[Event]:
         """Takes the printk, ring-buffer, perf and fault events: of all, or of one extension."""
         command = f"events {extension.id}" if extension else "events"
-        with self._console.lock:
+        with self._console.lock, Progress("Taking events"):
             return Rows(map(self._named, read_events(self._console, command)))
 
     def _named(self, event: Event) -> Event:

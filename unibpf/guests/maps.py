@@ -15,6 +15,7 @@ from unibpf.guests.events import SENDS_EVENTS
 from unibpf.guests.version import Current, Version
 from unibpf.notebook import displayed
 from unibpf.plain import plain
+from unibpf.progress import Progress
 from unibpf.toolchain.bundle import Bundle
 from unibpf.toolchain.ctype import (
     BYTES_LIKE,
@@ -103,10 +104,10 @@ class _Handle:
 
     def dump_bytes(self, limit: int | None = None) -> bytes:
         """Each entry, as its key's bytes and then its value's. It stops soon after `limit`."""
-        with self._lock:
-            return self._dump(limit)
+        with self._lock, Progress(f"Reading {self.name}", unit="entries") as progress:
+            return self._dump(limit, progress)
 
-    def _dump(self, limit: int | None) -> bytes:
+    def _dump(self, limit: int | None, progress: Progress) -> bytes:
         pieces, cursor, size = [], 0, 0
         # Entries that come and go meanwhile may add some, but a guest cannot go on for ever.
         most = 2 * self.max_entries * self._entry_size + _native.PIECE
@@ -114,6 +115,7 @@ class _Handle:
             entries, _space, after = self._request("dump", str(cursor)).partition(b" ")
             pieces.append(unhex(entries, "map-dump"))
             size += len(pieces[-1])
+            progress.done = size // self._entry_size
             if len(pieces[-1]) % self._entry_size or size > most:
                 break
             if after == b"end\n" or (limit is not None and size >= limit * self._entry_size):
@@ -129,14 +131,15 @@ class _Handle:
         if flags not in (ANY, NOEXIST, EXIST):
             raise Error(f"flags must be 0 (any), 1 (only new) or 2 (only existing), not {flags!r}")
         step, view = _native.PIECE // size * size, memoryview(entries)
-        for start in range(0, len(entries), step):
-            reply = self._request("update", f"{flags:d}", view[start : start + step])
-            done, code = numbers(reply, 2, "map-update")
-            if code:
-                failed = start + done * size
-                key = self.key_type.decode(entries[failed : failed + self.key_type.size])
-                stored = f", after {failed // size} entries were stored" if failed else ""
-                raise Error(f"{self._explain(code, key)} ({errno.errorcode.get(code)}){stored}")
+        with Progress(f"Writing {self.name}", len(entries) // size, "entries") as progress:
+            for start in range(0, len(entries), step):
+                reply = self._request("update", f"{flags:d}", view[start : start + step])
+                done, code = numbers(reply, 2, "map-update")
+                progress.done = stored = start // size + done
+                if code:
+                    key = self.key_type.decode(entries[stored * size :][: self.key_type.size])
+                    after = f", after {stored} entries were stored" if stored else ""
+                    raise Error(f"{self._explain(code, key)} ({errno.errorcode.get(code)}){after}")
 
     def _explain(self, code: int, key: Any) -> str:
         if code == errno.E2BIG and self._kind in _INDEXED:
@@ -163,7 +166,10 @@ class Map(_Handle, MutableMapping[Any, Any]):
 
     def lookup(self, keys: Iterable[Any]) -> list[Any]:
         """The value of each key, or None."""
-        encoded = self._encode_keys(keys)
+        with Progress(f"Looking up in {self.name}"):
+            return self._lookup(self._encode_keys(keys))
+
+    def _lookup(self, encoded: list[bytes]) -> list[Any]:
         step, values = max(1, _native.PIECE // (self._entry_size + 1)), []
         for start in range(0, len(encoded), step):
             batch = encoded[start : start + step]
@@ -180,18 +186,25 @@ class Map(_Handle, MutableMapping[Any, Any]):
 
     def dump(self) -> dict[Any, Any]:
         """A copy of the whole map."""
-        return dict(decode_pairs(self.key_type, self.value_type, self.dump_bytes()))
+        data = self.dump_bytes()
+        with Progress(f"Decoding {self.name}"):
+            return dict(decode_pairs(self.key_type, self.value_type, data))
 
     def update(self, entries: Any = (), /, flags: int = ANY) -> None:  # type: ignore[override]
         """Stores a mapping, or pairs of key and value. If one does not fit its type, none is."""
         pairs = entries.items() if isinstance(entries, Mapping) else [(k, v) for k, v in entries]
-        self.update_bytes(encode_pairs(self.key_type, self.value_type, pairs), flags)
+        with Progress(f"Encoding for {self.name}"):
+            data = encode_pairs(self.key_type, self.value_type, pairs)
+        self.update_bytes(data, flags)
 
     def delete(self, keys: Iterable[Any]) -> int:
         """Returns how many of the keys were there."""
         if self._kind in _ARRAYS:
             raise Error(f"{self.name} is an array, whose entries cannot be deleted")
-        data = b"".join(self._encode_keys(keys))
+        with Progress(f"Deleting from {self.name}"):
+            return self._delete(b"".join(self._encode_keys(keys)))
+
+    def _delete(self, data: bytes) -> int:
         step = _native.PIECE // self.key_type.size * self.key_type.size
         replies = (
             self._request("delete", data=data[i : i + step]) for i in range(0, len(data), step)
@@ -206,7 +219,10 @@ class Map(_Handle, MutableMapping[Any, Any]):
                 b"".join(struct.pack("<I", i) + zero for i in range(self.max_entries))
             )
         else:
-            self.delete(self.dump())
+            keys = struct.iter_unpack(
+                f"{self.key_type.size}s{self.value_type.size}x", self.dump_bytes()
+            )
+            self.delete([key for (key,) in keys])
 
     def items(self) -> ItemsView[Any, Any]:
         return self.dump().items()

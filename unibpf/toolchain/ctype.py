@@ -34,7 +34,7 @@ class CType(ABC):
 
     def encode(self, value: Any) -> bytes:
         """Bytes of the right size are always accepted. Nothing is ever cut to fit."""
-        data = bytes(value) if isinstance(value, (*BYTES_LIKE, Struct)) else self._encode(value)
+        data = bytes(value) if isinstance(value, _RAW) else self._encode(value)
         if len(data) != self.size:
             raise Error(f"{self} takes {self.size} bytes, not {len(data)}")
         return data
@@ -133,6 +133,22 @@ class Record(CType):
     def fields(self) -> dict[str, Field]:
         return dict(self.members)
 
+    @cached_property
+    def _flat(self) -> str | None:
+        """Its format for the struct module, if it is only integers, one after another."""
+        layout, end = "<", 0
+        for offset, bits, ctype in self.fields.values():
+            if bits or offset < end or offset % 8 or ctype.format.endswith("s"):
+                return None
+            layout += f"{(offset - end) // 8}x{ctype.format}"
+            end = offset + 8 * ctype.size
+        return f"{layout}{self.size - end // 8}x"
+
+    def values(self, data: bytes) -> tuple[Any, ...]:
+        if self._flat:
+            return struct.unpack(self._flat, data)
+        return tuple(self.read(data, name) for name in self.fields)
+
     def decode(self, data: bytes) -> Struct:
         return Struct(self, data)
 
@@ -144,6 +160,11 @@ class Record(CType):
         return to_signed(value, bits) if ctype == Integer(ctype.size, True) else value
 
     def _encode(self, value: Any) -> bytes:
+        if self._flat and isinstance(value, (tuple, list)):
+            try:
+                return struct.pack(self._flat, *value)
+            except struct.error:
+                pass  # the slow way names the culprit
         if isinstance(value, Sequence) and len(value) == len(self.fields):
             value = dict(zip(self.fields, value, strict=True))
         if not isinstance(value, Mapping) or not value.keys() <= self.fields.keys():
@@ -197,7 +218,7 @@ class Struct:
         return self._record.read(self._data, name)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[name] for name in self._record.fields)
+        return iter(self._record.values(self._data))
 
     def __dir__(self) -> Sequence[str]:
         return self.keys()
@@ -211,11 +232,14 @@ class Struct:
         return dict(self) == other if isinstance(other, Mapping) else tuple(self) == other
 
     def __hash__(self) -> int:
-        return hash(tuple(self))
+        return hash(self._record.values(self._data))
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={self[name]!r}" for name in self._record.fields)
         return plain(f"{self._record}({fields})")
+
+
+_RAW = (*BYTES_LIKE, Struct)
 
 
 def guess(size: int) -> CType:

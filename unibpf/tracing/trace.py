@@ -9,6 +9,7 @@ from unibpf.errors import Error, Fault
 from unibpf.guests.console import malformed
 from unibpf.guests.guest import Guest
 from unibpf.notebook import Rows, displayed
+from unibpf.progress import Progress
 from unibpf.toolchain import elf
 from unibpf.tracing import expression, report
 from unibpf.tracing.log import Call, Log
@@ -65,7 +66,7 @@ class Trace:
         self.by = by
         self.timed = bool(latency) or slower_than is not None
         self._image, self._closed = guest.image, False
-        with elf.reading(str(guest.image.path)):
+        with elf.reading(str(guest.image.path)), Progress("Reading debug information"):
             chosen = Selection(guest.image, functions, by, bool(log))
             self._functions = chosen.functions
             plans = {at: each.plan for at, each in self._functions.items()} if by or log else {}

@@ -43,7 +43,8 @@ def command(name: str, usage: str, summary: str) -> Callable[[Run], Run]:
 
 
 def say(text: object) -> None:
-    print(plain(str(text), lines=True))
+    # Line by line, since one line end sends the whole text down the slow way of `plain`.
+    print("\n".join(map(plain, str(text).split("\n"))))
 
 
 def exactly(words: list[str], least: int, most: int | None = None) -> list[Any]:
@@ -65,6 +66,7 @@ class Shell:
         self.engine = engine
         self.transient: set[int] = set()
         """Extensions that were loaded only to be attached."""
+        self._listed: dict[str, Extension] = {}  # held, so that each bundle is fetched only once
 
     def execute(self, line: str) -> None:
         words = line.split()
@@ -75,6 +77,7 @@ class Shell:
             related = [each for each in COMMANDS if each.split()[0] == words[0]]
             if related:
                 raise Error(f"unknown command; try one of: {', '.join(related)}")
+            self._listed.clear()  # it may replace or unload one
             if reply := self.guest.command(" ".join(words)).rstrip("\n"):
                 say(reply)
             return
@@ -100,9 +103,16 @@ class Shell:
             return bool(self.guest.socket and self.guest.share)
         return False
 
+    def extensions(self) -> list[Extension]:
+        self._listed = {str(each.id): each for each in self.guest.extensions}
+        return list(self._listed.values())
+
     def extension(self, wanted: str) -> Extension:
         """By its id, the newest with this name, or by the name of its element."""
-        loaded = self.guest.extensions
+        with contextlib.suppress(KeyError, Error):
+            self._listed[wanted]._refresh()  # which fails if it has been unloaded
+            return self._listed[wanted]
+        loaded = self.extensions()
         for each in reversed(loaded):
             if wanted in (str(each.id), each.name):
                 return each
@@ -113,7 +123,7 @@ class Shell:
         raise Error(f"there is no extension {wanted}; the guest has: {names}")
 
     def maps(self) -> Iterator[tuple[Extension, Map | Queue]]:
-        return ((ext, each) for ext in self.guest.extensions for each in ext.maps.values())
+        return ((ext, each) for ext in self.extensions() for each in ext.maps.values())
 
     def map(self, words: list[str]) -> tuple[Any, list[str]]:
         """Takes MAP or EXTENSION/MAP from the front of the words."""
@@ -160,8 +170,8 @@ def _split(text: str, name: str) -> list[str]:
 @command("events", "", "show what programs have printed or sent since last time")
 def _events(shell: Shell, words: list[str]) -> None:
     exactly(words, 0)
-    for event in shell.guest.events():
-        say(event)
+    if events := shell.guest.events():
+        say("\n".join(map(str, events)))
 
 
 @command("engine", f"[{'|'.join(ENGINES)}]", "show or choose the engine for what is loaded next")

@@ -6,6 +6,7 @@ from unibpf.cli import values
 from unibpf.cli.shell.core import Misused, Shell, command, exactly, say
 from unibpf.errors import Error
 from unibpf.guests.maps import ANY, EXIST, NOEXIST, Map, Queue
+from unibpf.progress import Progress
 from unibpf.toolchain.settings import parse
 
 _FLAGS = {"any": ANY, "noexist": NOEXIST, "exist": EXIST}
@@ -38,9 +39,12 @@ def _map_dump(shell: Shell, words: list[str]) -> None:
     chosen, rest = shell.map(words)
     exactly(rest, 0)
     if isinstance(chosen, Queue):
-        rows = [f"value: {values.show(value)}" for value in chosen]
+        found, lines = len(listed := list(chosen)), (f"value: {values.show(v)}" for v in listed)
     else:
-        rows = [f"key: {values.show(k)}  value: {values.show(v)}" for k, v in chosen.items()]
+        found = len(entries := chosen.items())
+        lines = (f"key: {values.show(k)}  value: {values.show(v)}" for k, v in entries)
+    with Progress(f"Listing {chosen.name}", found, "entries") as progress:
+        rows = list(progress.over(lines))
     say("\n".join([*rows, f"Found {len(rows)} element{'s' * (len(rows) != 1)}"]))
 
 

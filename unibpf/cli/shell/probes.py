@@ -11,7 +11,7 @@ from unibpf.guests.extension import Extension
 
 def _attached(shell: Shell, patterns: list[str]) -> dict[str, list[Extension]]:
     found = defaultdict(list)
-    for extension in shell.guest.extensions:
+    for extension in shell.extensions():
         for target in extension.attached:
             if any(fnmatchcase(target, pattern) for pattern in patterns):
                 found[target].append(extension)
