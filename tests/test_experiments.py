@@ -22,7 +22,7 @@ from unibpf.experiments import security as table
 from unibpf.experiments.workloads import workloads
 
 NAMES = "security verification instructions engines tracing startup reconfiguration memory"
-NAMES += " throughput latency isolation loading maps pipelines"
+NAMES += " throughput latency isolation interfaces maps pipelines"
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ def read(path: PathLike, limit: int) -> bytes:
     if not isinstance(path, str | os.PathLike):
         raise Error(f"a file is named by its path, not by {type(path).__name__}")
     try:
-        with Path(path).open("rb") as file:
+        with open(path, "rb") as file:  # noqa: PTH123 - a Path would double the time
             length = os.fstat(file.fileno()).st_size
             data = file.read(min(length or limit, limit) + 1)
     except OSError as error:
