@@ -121,3 +121,10 @@ def test_bad_input(bad_files, words, cause):
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith("error: ")
     assert cause in done.stderr
+
+
+def test_sign_takes_architectures_and_an_isolation(tmp_path):
+    words = ["--arch", "arm64", "--arch", "x86_64", "--isolation", "hardware"]
+    assert cli("sign", HASH, *words, "-o", tmp_path / "b").returncode == 0
+    bundle = unibpf.Bundle.load(tmp_path / "b")
+    assert (bundle.architectures, bundle.claims.hardware_isolation) == (["aarch64", "x86_64"], True)

@@ -141,13 +141,9 @@ def test_many_long_loops_take_few_passes(here, asm, monkeypatch):
 
 def test_a_mask_that_the_code_generator_drops_is_put_back(here, asm, monkeypatch):
     """It knows that this sum has 32 bits, which the checker cannot tell."""
-    asked, compile_programs = [], native.compile_programs
+    asked, confine = [], native.confine
     monkeypatch.setenv("UNIBPF_NO_CACHE", "1")
-    monkeypatch.setattr(
-        native,
-        "compile_programs",
-        lambda *given: asked.append(given[3]) or compile_programs(*given),
-    )
+    monkeypatch.setattr(native, "confine", lambda *given: asked.append(given[1]) or confine(*given))
     text = "r2 = *(u64 *)(r1 + 0); r2 >>= 40; r2 |= 0x30000; r0 = *(u8 *)(r2 + 8); exit"
     here.load(asm(text), verifier=Gullible()).run()
     assert asked == [False, True]

@@ -254,7 +254,7 @@ def test_signals_and_other_threads_do_no_harm(guest):
 def test_it_is_never_dropped_in_silence(unibpf_local, engine):
     with pytest.raises(unibpf.Error, match="only the engine native"):
         unibpf_local.load(HASH, engine=engine, **HARDWARE)
-    with pytest.raises(unibpf.Error, match="not signed with the claim hardware_isolation"):
+    with pytest.raises(unibpf.Error, match="not signed with isolation=hardware"):
         unibpf_local.load(unibpf.sign(HASH), **HARDWARE)
 
 

@@ -202,7 +202,9 @@ def sign_with(request, monkeypatch):
     honest = native.compile_programs
 
     def sign_with(compiler, path):
-        monkeypatch.setattr(native, "compile_programs", lambda *given: compiler(honest, *given))
+        monkeypatch.setattr(
+            native, "compile_programs", lambda *given, **_: compiler(honest, *given)
+        )
         return unibpf.sign(path, architectures=[request.param])
 
     return sign_with

@@ -15,6 +15,7 @@ def _program(command: ArgumentParser) -> None:
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="set a global first")
     add("-I", action="append", default=[], metavar="DIR", help="look for headers here too")
     add("-D", action="append", default=[], metavar="MACRO[=VALUE]", help="define a macro")
+    add("--isolation", choices=("box", "hardware"), default="box", help="hardware adds the CPU's")
     add = command.add_argument_group("verifying").add_argument
     add("--strict-division", action="store_true", help="deny a divisor that may be zero")
     add("--require-termination", action="store_true", help="deny a loop not proved to end")
@@ -209,6 +210,9 @@ def parser() -> ArgumentParser:
     _key(sign)
     sign.add_argument("-o", "--output", required=True, metavar="BUNDLE")
     sign.add_argument("--expires", metavar="WHEN", help="as in 90m, 12h, 30d or 2030-01-31")
+    sign.add_argument(
+        "--arch", action="append", default=[], help="compile for this one; may be repeated"
+    )
     sign.add_argument("--not-before", metavar="WHEN", help="when it becomes valid")
     sign.add_argument("--no-verify", action="store_true", help="only for --allow-unverified guests")
 

@@ -45,6 +45,7 @@ def _options(arguments: Namespace) -> build.Keywords:
     options: build.Keywords = {
         "settings": parse_settings(arguments.set),
         "cflags": [*(f"-I{each}" for each in arguments.I), *(f"-D{each}" for each in arguments.D)],
+        "isolation": arguments.isolation,
         "strict_division": arguments.strict_division,
         "require_termination": arguments.require_termination,
     }
@@ -114,7 +115,7 @@ def sign(arguments: Namespace) -> None:
         verify=not arguments.no_verify,
         not_before=values.parse_moment(arguments.not_before),
         not_after=values.parse_moment(arguments.expires),
-        **_options(arguments),
+        **(_options(arguments) | {"architectures": arguments.arch}),
     )
     bundle.save(output)
     key, end = keys.fingerprint(bundle.key), bundle.claims.not_after

@@ -224,18 +224,15 @@ def _compile(
 ) -> architectures.MachineCode:
     from unibpf.toolchain import checker, native
 
-    architecture = architectures.named(target)
-
-    def checked(cautious: bool) -> architectures.MachineCode:
-        code = native.compile_programs(programs, architecture, options.omit, cautious)
-        if "box" not in options.omit:
-            checker.check(code, architecture, len(helper_order(programs)))
-        return code
-
-    try:
-        return checked(cautious=False)
-    except Error:
-        return checked(cautious=True)
+    architecture, helpers = architectures.named(target), len(helper_order(programs))
+    code = native.compile_programs(programs, architecture, options.omit)
+    if "box" not in options.omit:
+        try:
+            checker.check(code, architecture, helpers)
+        except Error:
+            code = native.compile_programs(programs, architecture, options.omit, cautious=True)
+            checker.check(code, architecture, helpers)
+    return code
 
 
 def _frozen(value: Any) -> Any:
@@ -287,7 +284,8 @@ def _check_signed(bundle: Bundle, name: str | None, options: Options) -> None:
         raise Error("a bundle is already signed: give settings and cflags when signing it")
     for defence, asked in options.defences.items():
         if asked and not getattr(bundle.claims, defence):
-            raise Error(f"the bundle was not signed with the claim {defence}")
+            option = "isolation=hardware" if defence == "hardware_isolation" else "that omit"
+            raise Error(f"the bundle was not signed with {option}, and cannot be changed")
     for check in ("strict_division", "require_termination"):
         if getattr(options, check) and not getattr(bundle.claims, check):
             raise Error(f"the bundle was not verified with {check}")

@@ -56,7 +56,7 @@ class Key:
     @classmethod
     def _create(cls, path: Path, passphrase: str | None) -> Key:
         key, public_path = cls(), Path(f"{path}.pub")
-        if public_path.exists() and not path.exists():
+        if os.path.lexists(public_path) and not os.path.lexists(path):
             raise Error(f"{public_path} exists, and a key is never overwritten")
         cipher = (
             pem.BestAvailableEncryption(passphrase.encode()) if passphrase else pem.NoEncryption()

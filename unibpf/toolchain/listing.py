@@ -23,9 +23,7 @@ def bpf(bundle: Bundle) -> str:
     return "\n".join(rows)
 
 
-def machine(
-    bundle: Bundle, code: Sequence[bytes], architecture: str = "x86_64", *, gates: bool
-) -> str:
+def machine(bundle: Bundle, code: Sequence[bytes], architecture: str, *, gates: bool) -> str:
     names = {_native.GATE_OUT_OF_BUDGET: "out of budget", _native.GATE_TOO_DEEP: "too deep"}
     names |= dict(enumerate(bundle.helpers.values(), _native.GATE_FIRST_HELPER))
     targets = {hex(2**64 - (gate + 1) * _native.GATE_SIZE): names[gate] for gate in names if gates}
