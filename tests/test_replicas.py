@@ -15,8 +15,10 @@ import unibpf
 from programs.net.failover import run as failover
 from tests.support import WORDS, boot, cli, eventually, start_vm
 from unibpf import Error, Replica
+from unibpf.cli import main
 from unibpf.guests.remote import connect_when_free
-from unibpf.state import scan
+from unibpf.state import lease, scan
+from unibpf.state.store import Store
 
 TABLE = "MAP(table, %s, %d, __u32, %s); __u64 total; MAIN { return 0; }"
 
@@ -142,11 +144,12 @@ def test_nobody_publishes_before_a_promotion(store, join):
     ext.run(b"x")
     a.sync()
     with redis.Redis.from_url(store) as client:
-        assert (a.role, client.keys()) == ("waiting", [])
+        assert (a.role, client.keys()) == ("waiting", [b"unibpf:1:g:replica:a"])
 
 
 def test_a_restarted_guest_restores_before_it_publishes(store, pair, join):
-    _, _, second, b = pair()
+    _, a, second, b = pair()
+    a.close()
     again, a = join("a")
     again.run(b"early")
     a.sync()
@@ -157,7 +160,8 @@ def test_a_restarted_guest_restores_before_it_publishes(store, pair, join):
 
 
 def test_a_restarted_replica_does_not_take_its_guest_back(store, pair, join):
-    first, _, second, b = pair()
+    first, a, second, b = pair()
+    a.close()
     first.run(b"x")
     join("a", guest=first.guest)[1].sync()
     b.sync()
@@ -225,6 +229,59 @@ def test_a_store_that_loses_its_contents_takes_nothing_from_a_guest(folder, pair
     assert (a.role, a.error, counts(second)) == ("active", None, {"x": 2, "meanwhile": 1})
 
 
+@pytest.mark.parametrize("saved", [False, True], ids=["empty", "older"])
+@pytest.mark.parametrize("told", [False, True], ids=["missed", "seen"])
+def test_a_store_that_loses_a_promotion_takes_nothing_from_a_guest(folder, pair, join, saved, told):
+    with failover.own_store(folder) as url:
+        first, a, second, b = pair()
+        if saved:
+            with redis.Redis.from_url(url) as client:
+                client.save()
+        second.run(b"two")
+        b.promote()
+        third, c = join("c")
+        for each in (c, a) if told else (c,):
+            each.sync()
+    second.run(b"outage")
+    first.run(b"deposed")
+    with failover.own_store(folder):
+        a.sync()
+        c.sync()
+        assert (a.role, counts(third)) == ("waiting" if told else "active", {"x": 1, "two": 1})
+        for each in (b, a, c):
+            each.sync()
+    assert (a.role, b.role) == ("standby", "active")
+    assert counts(first) == counts(second) == counts(third) == {"x": 1, "two": 1, "outage": 1}
+
+
+def test_a_name_has_one_holder_and_only_a_held_one_is_promoted(
+    store, pair, join, monkeypatch, capsys
+):
+    monkeypatch.setattr(lease, "SECONDS", 0.4)
+    _, a, _, b = pair()
+    assert main(["state", "promote", "--store", store, "--group", "g", "typo"]) == 2
+    assert "no replica named typo is running" in capsys.readouterr().err
+    ext, twin = join("b")
+    with pytest.raises(Error, match="has another replica named b"):
+        twin.promote()
+    a.sync()
+    assert (a.role, counts(ext)) == ("active", {})
+    b.close()
+    with closing(Store(store, "g", 10)) as client:
+        assert client.claim("b", "one that is then killed", lease.SECONDS)
+    twin.sync()
+    assert counts(ext) == {"x": 1}
+
+
+@pytest.mark.parametrize(("address", "least"), [("ssh://127.0.0.1/s", 2), ("/s", 0.05)])
+def test_rounds_that_log_in_are_further_apart(monkeypatch, address, least):
+    replica, pauses = Replica(address, "e", ["m"], store="unix:///s", group="g", name="a"), []
+    monkeypatch.setattr(replica, "sync", lambda: None)
+    monkeypatch.setattr(replica._stop, "wait", lambda pause: pauses.append(pause) or pause)
+    replica.run()
+    assert pauses == [0, least]
+
+
 def test_a_replace_does_not_end_replication(store, pair, c):
     first, a, second, b = pair()
     text = "MAP(before, HASH, 4, int, int); MAP(counts, HASH, 1024, char[16], __u64);"
@@ -253,7 +310,7 @@ def test_what_cannot_be_replicated(store, join, c):
     with pytest.raises(Error, match="total is a global; only hashes"):
         join("a", maps=["total"])[1].sync()
     with pytest.raises(Error, match="1028 bytes, and the limit"):
-        join("a", c(TABLE % ("HASH", 2, "char[1024]")), ["table"])[1].sync()
+        join("b", c(TABLE % ("HASH", 2, "char[1024]")), ["table"])[1].sync()
     with pytest.raises(Error, match="a store is redis://") as caught:
         join("a", store="http://:secret@127.0.0.1")
     assert "secret" not in str(caught.value)
@@ -374,3 +431,16 @@ def test_the_command_shares_the_console_and_follows_a_restart(store, pair, folde
     finally:
         for vm in vms:
             vm.stop()
+
+
+def test_the_command_waits_for_a_store_that_is_down(folder):
+    vm = start_vm()
+    try:
+        with unibpf.connect(vm.socket) as guest:
+            guest.load(WORDS)
+        with replicating(vm.socket, f"unix://{folder}/redis") as lines:
+            assert next(lines).startswith("stalled: the store has failed")
+            with failover.own_store(folder):
+                assert "waiting\n" in lines
+    finally:
+        vm.stop()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import time
 from argparse import Namespace
 from contextlib import closing, suppress
 
@@ -11,6 +12,7 @@ from unibpf.cli import values
 from unibpf.cli.commands import _report
 from unibpf.errors import Error
 from unibpf.guests import names
+from unibpf.guests.channels import Busy
 from unibpf.guests.remote import TIMEOUT, connect_when_free
 from unibpf.state.snapshot import Snapshot
 
@@ -43,7 +45,8 @@ def _store(arguments: Namespace) -> str:
 
 
 def replicate(arguments: Namespace) -> None:
-    from unibpf.state.replica import Replica
+    from unibpf.state.replica import RETRY, Replica
+    from unibpf.state.store import Passing
 
     replica = Replica(
         arguments.socket,
@@ -57,14 +60,20 @@ def replicate(arguments: Namespace) -> None:
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(replica), suppress(KeyboardInterrupt):
-        replica.sync()  # so that a mistake ends the command; from here on it only stalls
+        while not replica.rounds:  # a mistake ends the command; after one round it only stalls
+            try:
+                replica.sync()
+            except (Passing, Busy):
+                time.sleep(RETRY)
         replica.run()
 
 
 def promote(arguments: Namespace) -> None:
+    from unibpf.state.lease import check_held
     from unibpf.state.store import Store
 
     with closing(Store(_store(arguments), arguments.group, TIMEOUT)) as store:
+        check_held(store, arguments.name)
         store.promote(arguments.name)
     text = f"{arguments.name} is now the active replica of {arguments.group}"
     _report(arguments, text, status="ok", group=arguments.group, active=arguments.name)

@@ -13,7 +13,7 @@ from typing import Self
 
 from unibpf.errors import Error
 from unibpf.guests import names
-from unibpf.guests.channels import Address
+from unibpf.guests.channels import Address, socket_of
 from unibpf.guests.console import checked_timeout
 from unibpf.guests.extension import Extension
 from unibpf.guests.guest import Guest
@@ -21,12 +21,14 @@ from unibpf.guests.remote import TIMEOUT, connect_when_free
 from unibpf.guests.version import Version
 from unibpf.plain import plain
 from unibpf.state import scan
+from unibpf.state.lease import Lease
 from unibpf.state.parts import Part, parts_of, split
 from unibpf.state.snapshot import Contents, Snapshot
 from unibpf.state.store import Head, Round, Store, check_name
 
 _SHARE = 0.025  # of the active guest's time, for scans. Its console takes as much again, or more
-_RETRY = 0.5
+RETRY = 0.5
+_LOGIN_PAUSE = 2.0  # to stay logged in would lock all other clients out of the console
 
 
 class Replica:
@@ -62,6 +64,9 @@ class Replica:
         """How many have succeeded."""
         self._guest, self._extension, self._maps = guest, extension, sorted(set(maps))
         self._store = Store(store, group, checked_timeout(timeout))
+        self._lease = Lease(self._store, name)
+        if not (isinstance(guest, Guest) or socket_of(guest)):
+            interval = max(interval, _LOGIN_PAUSE)
         self._interval, self._timeout, self._say = interval, timeout, say
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._thread: threading.Thread | None = None
@@ -72,11 +77,14 @@ class Replica:
         self._source = self._layout = ""  # as in the store's head
         self._round: Round = ()  # the guest holds this round, or something later of its own
         self._published: Round = ()  # the store has all that the scans hold, as this round
-        self._term = 0  # in which it last published
+        self._term = 0  # in which it is active
+        self._held = 0  # the term that the guest's contents are from
         self._busy = deque([0.0], maxlen=5)  # several, so that one stall causes no long pause
 
     def promote(self) -> None:
         """Makes this the active one. It first takes in what the store has that is newer."""
+        with self._lock:
+            self._lease.hold()
         self._store.promote(self.name)
         self.sync()
 
@@ -96,18 +104,21 @@ class Replica:
             self.role, self.error, self.rounds = role, None, self.rounds + 1
 
     def _step(self) -> str:
+        self._lease.hold()
         head = self._store.head()
         with self._connected() as guest:
             version = self._identify(guest)
             if head.term < self._term:
                 self._store.remind(self.name, self._term)
                 head = self._store.head()
-            if head.latest > self._round and head.source != self._source:
+            if self._is_newer(head) and head.source != self._source:
                 version = self._follow(guest, version, head)
-            if head.active != self.name:
+            forgetful = head.term < self._held  # it has lost a promotion that this one knows of
+            if head.active != self.name or forgetful:
                 self._term = 0
                 self._busy.append(0)
-                return "standby" if head.active else "waiting"
+                return "standby" if head.active and not forgetful else "waiting"
+            self._term = self._held = head.term
             start = time.monotonic()
             blocks = {name: each.look(version) for name, each in self._scans.items()}
             # Not the wait itself, most of which may be for the network.
@@ -127,7 +138,10 @@ class Replica:
         if whole or any(changes.values()):
             latest = self._store.publish(head, self._source, self._layout, changes, whole=whole)
         self._round = self._published = latest
-        self._term = head.term
+
+    def _is_newer(self, head: Head) -> bool:
+        """The term comes first: a store that has lost a promotion lets the deposed one publish."""
+        return bool(head.latest) and (head.written, head.latest) > (self._held, self._round)
 
     @contextmanager
     def _connected(self) -> Iterator[Guest]:
@@ -154,7 +168,7 @@ class Replica:
         shapes = [(name, part.shape) for name, part in parts.items()]
         layout = hashlib.sha256(repr(shapes).encode()).hexdigest()
         if source != self._source:
-            self._round, self._term = (), 0
+            self._round, self._term, self._held = (), 0, 0
         elif layout != self._layout:
             self._round = ()
         if (source, layout) != (self._source, self._layout):
@@ -174,9 +188,10 @@ class Replica:
     def _follow(self, guest: Guest, version: Version, head: Head) -> Version:
         self._check_layout(head)
         if self._round and self._catch_up(version):
+            self._held = head.written
             return version
         head, maps = self._store.contents(self._maps)
-        if head.latest <= self._round:
+        if not self._is_newer(head):
             raise Error("the store has lost its contents during a round")
         self._check_layout(head)
         parts = {}
@@ -187,7 +202,7 @@ class Replica:
             data = b"".join(map(b"".join, maps[name].items()))
             parts[name] = Contents(part.kind, part.layout, data)
         Snapshot(version.bundle.name, parts).restore(self._find(guest))
-        self._round = head.latest
+        self._round, self._held = head.latest, head.written
         counts = (f"{name} with {len(entries)}" for name, entries in maps.items())
         self._say(f"restored {', '.join(counts)}")
         return self._identify(guest)
@@ -222,13 +237,14 @@ class Replica:
                 self.sync()
                 pause = max(self._interval, median_low(self._busy) * (1 / _SHARE - 1))
             except Error:
-                pause = max(self._interval, _RETRY)
+                pause = max(self._interval, RETRY)
 
     def close(self) -> None:
-        """Leaves the guest and the store as they are."""
+        """Frees its name, and leaves the guest and the store's maps as they are."""
         self._stop.set()
         if self._thread:
             self._thread.join()
+        self._lease.release()
         self._store.close()
 
     def __enter__(self) -> Self:

@@ -22,6 +22,10 @@ Round = tuple[int, ...]
 """Its id in the log. It starts with the store's clock, so it grows even if the store loses all."""
 
 
+class Passing(Error):
+    """A failure that another try may not have."""
+
+
 class Head(NamedTuple):
     active: str
     """The replica that may publish, if any."""
@@ -31,6 +35,8 @@ class Head(NamedTuple):
     """The boot and the extension that the maps are from."""
     layout: str
     latest: Round
+    written: int
+    """The term in which that round was published."""
 
 
 def check_name(name: str) -> str:
@@ -55,7 +61,8 @@ class Store:
             )
         except (ValueError, TypeError, AttributeError):  # the URL may hold a password
             raise Error("a store is redis://HOST, rediss://HOST or unix:///SOCKET") from None
-        self._prefix = f"unibpf:{_VERSION}:{quote(check_name(group))}"
+        self.group = check_name(group)
+        self._prefix = f"unibpf:{_VERSION}:{quote(group)}"
         self._head, self._log = f"{self._prefix}:head", f"{self._prefix}:log"
 
     @contextmanager
@@ -64,9 +71,11 @@ class Store:
             with self._redis.pipeline() as transaction:
                 yield transaction
         except redis.WatchError:
-            raise Error("the store or the active replica changed during a round") from None
+            raise Passing("the store or the active replica changed during a round") from None
         except (redis.RedisError, OSError) as error:
-            raise Error(f"the store has failed: {error}") from None
+            away = isinstance(error, redis.ConnectionError | redis.TimeoutError | OSError)
+            kind = Passing if away and not isinstance(error, redis.AuthenticationError) else Error
+            raise kind(f"the store has failed: {error}") from None
         except (ValueError, TypeError) as error:
             raise Error(f"the store or its URL is malformed: {error}") from None
 
@@ -85,7 +94,30 @@ class Store:
             plain(decode(fields.get(name, b""))) for name in (b"active", b"source", b"layout")
         )
         latest = _round(last[0][0]) if last else ()
-        return Head(active, int(fields.get(b"term", 0)), source, layout, latest)
+        term, written = (int(fields.get(name, 0)) for name in (b"term", b"written"))
+        return Head(active, term, source, layout, latest, written)
+
+    def _lease(self, name: str) -> str:
+        return f"{self._prefix}:replica:{name}"
+
+    def claim(self, name: str, holder: str, seconds: float) -> bool:
+        """Takes or renews a name, unless another holder has it."""
+        key, span = self._lease(name), round(seconds * 1000)
+        with self._talking() as each:
+            if each.set(key, holder, nx=True, px=span).get(key).execute()[1] != holder.encode():
+                return False
+            return bool(self._redis.pexpire(key, span))
+
+    def is_held(self, name: str) -> bool:
+        with self._talking():
+            return bool(self._redis.exists(self._lease(name)))
+
+    def release(self, name: str, holder: str) -> None:
+        with self._talking() as each:
+            each.watch(key := self._lease(name))
+            if each.get(key) == holder.encode():
+                each.multi()
+                each.delete(key).execute()
 
     def promote(self, name: str) -> None:
         with self._talking() as each:
@@ -124,7 +156,9 @@ class Store:
                     each.hdel(self._key(name), *gone)
                 if stored:
                     each.hset(self._key(name), mapping=stored)
-            each.hset(self._head, mapping={"source": source, "layout": layout})
+            each.hset(
+                self._head, mapping={"source": source, "layout": layout, "written": seen.term}
+            )
             # After a whole copy no earlier round is left, so a standby reads the maps themselves.
             each.xadd(self._log, record, maxlen=1 if whole else _KEPT_ROUNDS, approximate=False)
             return _round(each.execute()[-1])
