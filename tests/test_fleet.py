@@ -399,3 +399,23 @@ def test_a_bad_file(tmp_path, text, cause):
     (tmp_path / "f").write_text(text)
     with pytest.raises(Error, match=cause):
         Fleet(tmp_path / "f")
+
+
+def test_a_rollback_names_each_guest_that_is_no_longer_listed(guests, roll, tmp_path):
+    whole, part = Fleet(guests, record=tmp_path), Fleet({"a": guests["a"]}, record=tmp_path)
+    roll(whole, 1)
+    roll(whole, 2)
+    failed = failure(part.rollback)
+    assert states(failed.outcomes) == ["rolled back", *["left out"] * 3]
+    assert all(f"{name}: the rollout reached it" in str(failed) for name in "bcd")
+    assert (versions(guests), part.status().in_order) == ([1, 2, 2, 2], True)
+    whole.rollback()
+    assert versions(guests) == [1] * 4
+
+
+def test_a_busy_guest_is_not_down(vms):
+    with unibpf.connect(vms["a"].socket):
+        status = Fleet({"a": vms["a"].socket}, timeout=0.1).status()
+    assert 'unibpf_guest_busy{guest="a"} 1' in status.prometheus()
+    assert "unibpf_guest_up{" not in status.prometheus()
+    assert "busy: " in str(status)

@@ -40,13 +40,16 @@ def exposition(status: FleetStatus) -> str:
         return Gauge(f"unibpf_{name}", meaning, labels, registry=registry)
 
     up = gauge("guest_up", "Whether it could be read", "guest")
+    busy = gauge("guest_busy", "Whether another client has its console", "guest")
     restarted = gauge("guest_restarted", "Whether it has booted since the last rollout", "guest")
     drifted = gauge("guest_drifted", "Whether it differs from what was rolled out", "guest")
     info = gauge(
         "extension_info", "What runs", "guest", "extension", "program", "version", "engine"
     )
     for name, guest in status.guests.items():
-        up.labels(name).set(not guest.error)
+        busy.labels(name).set(guest.busy)
+        if not guest.busy:  # or it is not known
+            up.labels(name).set(not guest.error)
         if not guest.error:
             restarted.labels(name).set(guest.restarted)
             drifted.labels(name).set(bool(guest.drift))

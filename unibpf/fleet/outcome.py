@@ -10,8 +10,9 @@ from unibpf.plain import plain
 
 class Outcome(NamedTuple):
     guest: str
-    state: Literal["updated", "unchanged", "rolled back", "restarted", "unsettled"]
-    """An unsettled guest could not be rolled back; the record keeps what is needed to try again."""
+    state: Literal["updated", "unchanged", "rolled back", "restarted", "unsettled", "left out"]
+    """An unsettled guest could not be rolled back; the record keeps what is needed to try again.
+    The same goes for one that is left out: the record has it, and the fleet does not."""
     version: str | None
     """What it was last seen to run. None if nothing, or if it was not seen."""
     problem: str | None = None

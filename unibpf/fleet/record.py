@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import fcntl
 import hashlib
 import json
 import os
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 
 from unibpf import files
 from unibpf.errors import Error
+from unibpf.locks import locked
 from unibpf.state.snapshot import Snapshot
 from unibpf.toolchain.bundle import Bundle
 
@@ -58,18 +58,8 @@ class Record:
     @contextmanager
     def locked(self) -> Iterator[None]:
         files.make_private_folder(self.folder)
-        try:
-            lock = os.open(self.folder, os.O_RDONLY)
-        except OSError as error:
-            raise Error(f"cannot open {self.folder}: {error.strerror}") from None
-        try:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise Error(f"another rollout is using {self.folder}") from None
+        with locked(self.folder, f"another rollout is using {self.folder}"):
             yield
-        finally:
-            os.close(lock)
 
     def read(self) -> Facts:
         path = self.folder / "facts"

@@ -212,13 +212,13 @@ class Rollout:
         self._say(f"{', '.join(self._problems)} failed; rolling back")
         undone = undo.roll_back(self._members, self._record, self._parallel, self._say, self._seen)
         summary = "the rollout failed, and was rolled back"
-        if any(each.state == "unsettled" for each in undone.values()):
+        if any(each.state in ("unsettled", "left out") for each in undone.values()):
             summary += " where possible; roll back again to settle the rest"
         return RolloutFailed(summary, self._outcomes(undone))
 
     def _outcomes(self, undone: dict[str, Outcome]) -> list[Outcome]:
         outcomes = []
-        for name in (member.name for member in self._members):
+        for name in dict.fromkeys([*(member.name for member in self._members), *undone]):
             each = undone.get(name) or Outcome(name, "unchanged", self._seen.get(name))
             problems = filter(None, (self._problems.get(name), each.problem))
             outcomes.append(each._replace(problem="; ".join(problems) or None))

@@ -11,6 +11,7 @@ from unibpf.errors import Error
 from unibpf.fleet.members import Member, each_of
 from unibpf.fleet.record import Facts
 from unibpf.guests import names
+from unibpf.guests.channels import Busy
 from unibpf.guests.extension import Extension
 from unibpf.guests.maps import Map
 from unibpf.plain import decode, plain
@@ -36,6 +37,8 @@ class GuestStatus:
     drift: list[str] = field(default_factory=list)
     """Each way in which it differs from what was rolled out."""
     extensions: list[Loaded] = field(default_factory=list)
+    busy: bool = False
+    """The `error` is only that another client, such as a rollout, has its console."""
 
 
 class Counted(NamedTuple):
@@ -69,7 +72,8 @@ class FleetStatus:
         rows = [("guest", "extension", "program", "version", "runs", "faults", "")]
         for name, guest in self.guests.items():
             notes = [*["restarted"] * guest.restarted, *(f"drifted: {d}" for d in guest.drift)]
-            note = f"unreachable: {guest.error}" if guest.error else "; ".join(notes)
+            away = "busy" if guest.busy else "unreachable"
+            note = f"{away}: {guest.error}" if guest.error else "; ".join(notes)
             cells = [(*e[:3], str(e.runs), str(e.faults)) for e in guest.extensions] or [("-",) * 5]
             rows += [(name, *each, "" if n else note) for n, each in enumerate(cells)]
         parts = [_table(rows)]
@@ -151,7 +155,7 @@ def survey(members: list[Member], facts: Facts, sums: Sequence[str], parallel: i
     guests, total, known = {}, Counter[Counted](), set()
     for name, result in each_of(members, visit, parallel).items():
         if isinstance(result, Error):
-            guests[name] = GuestStatus(str(result))
+            guests[name] = GuestStatus(str(result), busy=isinstance(result, Busy))
         else:
             guests[name] = result[0]
             total.update(result[1])

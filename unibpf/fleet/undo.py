@@ -89,6 +89,9 @@ def roll_back(
             problem = f"it runs {runs}, and cannot be rolled back: {result}"
             result = Outcome(name, "unsettled", seen.get(name), problem)
         outcomes[name] = result
+    for name in sorted(undos.keys() - outcomes.keys()):
+        problem = "the rollout reached it, but it is not in the fleet now; put it back to undo that"
+        outcomes[name] = Outcome(name, "left out", None, problem)
     facts.unfinished = any(each.state == "unsettled" for each in outcomes.values())
     record.write(facts)
     return outcomes
