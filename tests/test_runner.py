@@ -3,10 +3,12 @@
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 from html.parser import HTMLParser
 from math import comb
 from pathlib import Path
@@ -16,7 +18,7 @@ import pytest
 
 from unibpf import Error, experiments
 from unibpf.cli import main
-from unibpf.experiments import Claim, Results, interval, spread
+from unibpf.experiments import Bars, Claim, Results, interval, spread
 
 COUNTING = '''
 """Counts its calls."""
@@ -141,7 +143,7 @@ def test_a_result_is_never_overwritten_silently(own, capsys):
     [
         (lambda text: text[: len(text) // 2], "is cut off"),
         (lambda text: "", "is empty"),
-        (lambda text: "[]", "does not hold an experiment's results"),
+        (lambda text: f"[{text}]", "does not hold an experiment's results"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "has results of version 2"),
         (lambda text: text.replace(" 2.0,", ' "2",'), "is damaged"),
         (lambda text: text.replace(" 2.0,", " NaN,"), "is damaged"),
@@ -261,7 +263,13 @@ def test_plotting_runs_no_code_that_a_result_names_and_leaves_nothing_stale(own)
     experiments.run(own(REPORTING))
     experiments.plot("results", "own.py")
     Path("results/figures/own-mine.png").touch()
+    before = {path: path.read_bytes() for path in Path("results").glob("*/*")}
     own("open('ran', 'w')")
+    for _ in range(2):
+        experiments.plot("results")
+        assert {path: path.read_bytes() for path in Path("results").glob("*/*")} == before
+    path = Path("results/own.json")
+    path.write_text(path.read_text().replace("1234.5", "1.5"))
     experiments.plot("results")
     assert not Path("ran").exists()
     assert sorted(p.name for p in Path("results/figures").glob("*.png")) == [
@@ -304,3 +312,102 @@ def test_the_manuals_example(own):
     assert main(["experiment", "run", name, "--param", "repeat=10"]) == 0
     assert list(Results.load("results/hashing.json")["Time, ns"]) == ["16", "64", "256"]
     assert Path("results/figures/hashing-time.pdf").exists()
+    assert Path("results/tables/hashing-time.csv").exists()
+
+
+def test_the_manual_names_every_experiment_and_parameter():
+    page = (experiments.PROGRAMS.parent / "docs/experiments.md").read_text()
+    for each in experiments.available():
+        assert f"| `{each.name}` |" in page
+        assert [n for n in each.parameters if not re.search(rf"[` ]{n}[`=]", page)] == []
+
+
+def test_a_case_may_come_again_in_a_later_loop(own, monkeypatch):
+    text = """
+        import os
+        def measure(run):
+            for metric in "xy":
+                for size in run.cases([16, 64]):
+                    assert f"{metric}{size}" != os.environ.get("FAIL_AT")
+                    with open("calls", "a") as log: log.write(metric)
+                    run.record(metric, "a", [size])
+    """
+    monkeypatch.setenv("FAIL_AT", "y64")
+    with pytest.raises(experiments.Failed):
+        experiments.run(own(text))
+    monkeypatch.delenv("FAIL_AT")
+    results = experiments.run("own.py")["own"]
+    assert results["x"] == results["y"] == {"16": {"a": [16]}, "64": {"a": [64]}}
+    assert calls() == "xxyy"
+
+
+@pytest.mark.parametrize(
+    ("loops", "message"),
+    [
+        ("for _ in run.cases('ab') for _ in run.cases('cd')", "cannot be nested"),
+        ("for _ in run.cases([1, '1'])", "two cases of one loop are called 1"),
+        ("for _ in 'ab' for _ in run.cases('c')", "two loops record x, a for the case c"),
+    ],
+)
+def test_loops_that_would_lose_samples_are_refused(own, loops, message):
+    own(f"def measure(run): [run.record('x', 'a', [1]) {loops}]")
+    for _ in range(2):
+        with pytest.raises(Error, match=message):
+            experiments.run("own.py")
+
+
+@pytest.mark.parametrize("mishap", ["run.compare('x', {}, 0)", "run.skip('all', 'no peer')"])
+def test_overwriting_keeps_the_old_result_until_there_is_a_new_one(own, capsys, mishap):
+    experiments.run(own())
+    before = Path("results/own.json").read_bytes()
+    with suppress(experiments.Failed):
+        experiments.run(own(f"def measure(run): {mishap}"), overwrite=True)
+    assert Path("results/own.json").read_bytes() == before
+    assert "results/own.json is as it was" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("where", "expected"), [("", "abab"), ("b", "abbb")])
+def test_what_was_skipped_is_tried_again(own, where, expected):
+    text = f"""
+        import os
+        def measure(run):
+            def look(place):
+                if place == {where!r} and not os.path.exists("peer"):
+                    run.skip("peer", "install it")
+            look("")
+            for case in run.cases("ab"):
+                look(case)
+                with open("calls", "a") as log: log.write(case)
+                run.record("x", "a", [os.path.exists("peer")])
+    """
+    for _ in range(2):
+        assert experiments.run(own(text))["own"].skipped == {"peer": "install it"}
+    Path("peer").touch()
+    for _ in range(2):
+        results = experiments.run("own.py")["own"]
+    assert (results.skipped, results["x"]["b"], calls()) == ({}, {"a": [1]}, expected)
+
+
+def test_other_json_files_are_left_out(own):
+    Path("results/folder.json").mkdir(parents=True)
+    Path("results/package.json").write_text("{}")
+    Path("results/tsconfig.json").write_text("// a comment")
+    experiments.run(own("def measure(run): ..."))
+    assert list(experiments.plot("results").sections) == ["own"]
+
+
+def test_lines_need_numbers(own):
+    experiments.run(
+        own(REPORTING.replace('"ns", results["ns"], "Size"', '"", {"big": {"a": [1]}}, ""'))
+    )
+    with pytest.raises(Error, match="need numbers as cases, not 'big'"):
+        experiments.plot("results", "own.py")
+
+
+def test_a_label_stands_beyond_the_papers_figure():
+    from unibpf.runner import figures
+
+    grid = {"near": {"a": [10]}, "far": {"a": [20]}}
+    bars = Bars("", "", "", grid, paper={"near": {"a": 11}, "far": {"a": 5}})
+    axes = figures._bars(figures.Figure(), bars, figures._looks(["a"], []))
+    assert [each.xy[0] for each in axes.texts] == [11, 20]

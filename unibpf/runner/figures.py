@@ -112,10 +112,16 @@ def _bars(figure: Figure, bars: Bars, looks: dict[str, _Look]) -> Axes:
         else:
             style |= {"hatch": look.hatch, "edgecolor": "white", "linewidth": 0}
             axes.barh(rows, middles, 0.9, error_kw=_WHISKER, **style)
-        for at, middle, above in () if crowded else zip(rows, middles, errors[1], strict=True):
+        for case, middle, above in () if crowded else zip(own, middles, errors[1], strict=True):
             end = middle + above if bars.log else max(middle + above, 0)
+            end = max(end, bars.paper.get(case, {}).get(name, end))
             axes.annotate(
-                number(middle), (end, at), (5, 0), textcoords="offset points", va="center", size=7
+                number(middle),
+                (end, own[case]),
+                (6, 0),
+                textcoords="offset points",
+                va="center",
+                size=7,
             )
     quoted = [
         (value, places[name][case])

@@ -1,10 +1,12 @@
 """From a folder of results to figures, tables and one page that holds them all."""
 
+import hashlib
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from html import escape
+from math import isfinite
 from pathlib import Path
 
 from unibpf import files
@@ -13,11 +15,11 @@ from unibpf.plain import plain
 from unibpf.runner import catalogue, formats, machine
 from unibpf.runner.catalogue import Experiment
 from unibpf.runner.exhibits import Bars, Claim, Exhibit, Lines, Table
-from unibpf.runner.results import Results, make_folder
+from unibpf.runner.results import Results, is_foreign, make_folder
 from unibpf.runner.summaries import METHOD
 
 _VERDICTS = {True: "agrees", False: "disagrees", None: "undecided"}
-_LISTING = "unibpf plot 1"
+_LISTING = "unibpf plot 2"
 _PAGE = Path(__file__).with_name("report.html")
 
 
@@ -73,9 +75,10 @@ def plot(folder: files.PathLike, *own: files.PathLike) -> Report:
     """Writes `figures`, `tables` and `report.html` into a folder of results, and measures nothing.
 
     `own` are the files of your own experiments: a result never decides which code runs. Without
-    its file, such an experiment gets a figure and a table for each metric.
+    its file, such an experiment keeps the files that its `report` has made of these very results.
+    If there are none, it gets a figure and a table for each metric.
     """
-    paths = sorted(Path(folder).glob("*.json"))
+    paths = sorted(path for path in Path(folder).glob("*.json") if not is_foreign(path))
     if not paths:
         raise Error(f"there are no results in {folder}")
     loaded = {path.stem: Results.load(path) for path in paths}
@@ -86,26 +89,44 @@ def plot(folder: files.PathLike, *own: files.PathLike) -> Report:
         for name, results in loaded.items()
     }
     body = [*_overview(sections.values())]
-    made: dict[str, bytes] = {}
+    earlier, listed, made = _listing(Path(folder)), dict[str, str](), dict[str, bytes]()
     for section in sections.values():
-        body += _publish(section, made)
-    _replace(Path(folder), made)
+        fresh: dict[str, bytes] = {}
+        body += _publish(section, fresh)
+        origin = hashlib.sha256(repr((section.name, asdict(section.results))).encode()).hexdigest()
+        given = section.results.experiment in known
+        kept = [n for n in earlier if earlier[n] == origin and Path(folder, n).exists()]
+        if kept and not given:
+            listed |= dict.fromkeys(kept, origin)
+            body.append(_tag("p", f"Its file was not given. See also: {', '.join(kept)}"))
+        else:
+            listed |= dict.fromkeys(fresh, origin if given else "")
+            made |= fresh
+    _replace(Path(folder), earlier.keys() - listed.keys(), made, listed)
     page = Path(folder, "report.html")
     files.write(page, _PAGE.read_text().replace("<!-- body -->", "\n".join(body)).encode())
     return Report(page, sections)
 
 
-def _replace(folder: Path, made: Mapping[str, bytes]) -> None:
-    """What the last plot made must not outlive its results. Other files are the user's."""
+def _listing(folder: Path) -> dict[str, str]:
+    """The last plot's files, each with the digest of its results if their experiment was given."""
     listing = folder / ".plotted"
-    earlier = listing.read_text(errors="replace").splitlines() if listing.is_file() else []
-    for name in earlier if earlier[:1] == [_LISTING] else ():
-        if re.fullmatch(r"(figures|tables)/[^/\0]+\.\w+", name) and name not in made:
-            (folder / name).unlink(missing_ok=True)
+    lines = listing.read_text(errors="replace").splitlines() if listing.is_file() else []
+    found = (re.fullmatch(r"(\w*) ((?:figures|tables)/[^/\0]+\.\w+)", line) for line in lines)
+    return {each[2]: each[1] for each in found if each} if lines[:1] == [_LISTING] else {}
+
+
+def _replace(
+    folder: Path, stale: Iterable[str], made: Mapping[str, bytes], listed: Mapping[str, str]
+) -> None:
+    """What the last plot made must not outlive its results. Other files are the user's."""
+    for name in stale:
+        (folder / name).unlink(missing_ok=True)
     for name, data in made.items():
         make_folder((folder / name).parent)
         files.write(folder / name, data)
-    files.write(listing, "\n".join([_LISTING, *made]).encode())
+    lines = [_LISTING, *(f"{origin} {name}" for name, origin in listed.items())]
+    files.write(folder / ".plotted", "\n".join(lines).encode())
 
 
 def _by_metric(results: Results) -> Iterator[Exhibit]:
@@ -142,7 +163,17 @@ def _measured(exhibit: Exhibit) -> Exhibit | None:
         return exhibit if exhibit.rows else None
     grid = {case: {k: v for k, v in each.items() if v} for case, each in exhibit.grid.items()}
     grid = {case: each for case, each in grid.items() if each}
+    for case in grid if isinstance(exhibit, Lines) else ():
+        if not _is_number(case):
+            raise Error(f"the Lines {exhibit.name} need numbers as cases, not {case!r}; use Bars")
     return replace(exhibit, grid=grid) if grid else None
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return isfinite(float(text))
+    except (TypeError, ValueError):
+        return False
 
 
 def _tag(name: str, text: str, attributes: str = "") -> str:

@@ -43,6 +43,11 @@ class Results:
         state = "complete" if self.complete else "unfinished"
         return f"<Results of {self.experiment}, {state}: {list(self.samples)}>"
 
+    @property
+    def settled(self) -> bool:
+        """Another run would have nothing to add."""
+        return self.complete and not self.skipped
+
     def conditions(self) -> dict[str, Any]:
         """All that must be the same for more samples to join these, as JSON would hold it."""
         settings = dict(self.settings)
@@ -68,6 +73,19 @@ class Results:
         if whole.keys() != kinds.keys() or not all(_is(whole[k], kinds[k]) for k in kinds):
             raise Error(f"{path} is damaged: its fields are not those of version {VERSION}")
         return cls(**whole)
+
+
+def is_foreign(path: Path) -> bool:
+    """Whether it is some other file, as opposed to results that may be damaged."""
+    if not path.is_file():
+        return True
+    try:
+        with path.open("rb") as file:
+            start = file.read(1 << 20).replace(b"\0", b"")  # as in UTF-16
+    except OSError:
+        return False  # loading it names the cause
+    mark = json.dumps(FORMAT).encode()
+    return mark not in start and not (b'{\n "format": ' + mark).startswith(start)
 
 
 def _is(value: Any, kind: Any) -> bool:

@@ -1,10 +1,8 @@
 """Runs experiments into a folder, and takes up what an earlier run left there."""
 
-import fcntl
-import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -12,6 +10,7 @@ from time import monotonic
 
 from unibpf.errors import Error
 from unibpf.files import PathLike
+from unibpf.locks import locked
 from unibpf.runner import catalogue, machine
 from unibpf.runner.catalogue import Experiment
 from unibpf.runner.measuring import Run
@@ -34,13 +33,14 @@ def run(
 ) -> dict[str, Results]:
     """Measures into `out/NAME.json`. A name is a built-in experiment's, `all`, or a file's path.
 
-    Results that are there are kept, or resumed if they are unfinished. It is an error if they were
-    measured in another way, unless `overwrite` is set.
+    Results that are there are kept, or resumed if they are unfinished or something was skipped. It
+    is an error if they were measured in another way, unless `overwrite` is set.
     """
     experiments, given = catalogue.select(names), parameters or {}
     _check_parameters(experiments, given)
     chosen = {each.name: each.chosen(given) for each in experiments}
-    with machine.pinned(cpus) as used, _locked(Path(out)):
+    make_folder(Path(out))
+    with machine.pinned(cpus) as used, locked(Path(out), f"another run is writing to {out}"):
         here, now = machine.describe(), datetime.now(UTC).isoformat(timespec="seconds")
         paths = {each.name: Path(out, f"{each.name}.json") for each in experiments}
         results = {}
@@ -50,12 +50,13 @@ def run(
             new, path = Results(each.name, each.summary, settings, here, now), paths[each.name]
             results[each.name] = _earlier(path, new) if path.exists() and not overwrite else new
 
-        due = [each for each in experiments if not results[each.name].complete]
+        due = [each for each in experiments if not results[each.name].settled]
         with closing(Progress({each.name: each.seconds(quick=quick) for each in due})) as progress:
-            for name in filter(lambda name: results[name].complete, results):
+            for name in filter(lambda name: results[name].settled, results):
                 progress.say(f"{name}: already in {paths[name]}; --overwrite measures it again")
             errors = [
-                _measure(each, results[each.name], paths[each.name], progress) for each in due
+                _measure(each, results[each.name], paths[each.name], progress, overwrite)
+                for each in due
             ]
 
     if failed := [each.name for each, error in zip(due, errors, strict=True) if error]:
@@ -74,23 +75,11 @@ def _check_parameters(experiments: list[Experiment], given: Mapping[str, object]
             raise Error(f"there is no parameter {name}; there are: {listed}")
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    make_folder(folder)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Error(f"another run is writing to {folder}") from None
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _earlier(path: Path, new: Results) -> Results:
     """One file never mixes samples that were taken in different ways."""
     old = Results.load(path)
+    if not (old.samples or old.facts):
+        return new
     then, now = old.conditions(), new.conditions()
     for name in now | then:
         if then.get(name) != now.get(name):
@@ -102,16 +91,21 @@ def _earlier(path: Path, new: Results) -> Results:
 
 
 def _measure(
-    experiment: Experiment, results: Results, path: Path, progress: Progress
+    experiment: Experiment, results: Results, path: Path, progress: Progress, overwrite: bool
 ) -> Exception | None:
     name, start, problem = experiment.name, monotonic() - results.seconds, None
+    keep_old = overwrite and path.exists()
 
     def save() -> None:
+        nonlocal keep_old
         results.seconds = round(monotonic() - start, 1)
-        results.save(path)
+        if results.samples or (results.facts and (results.finished or results.settled)):
+            keep_old = False
+        if not keep_old:
+            results.save(path)
 
     progress.begin(name, "resuming" if results.finished else "measuring")
-    results.failure = None
+    results.complete, results.failure, results.skipped = False, None, {}
     with tempfile.TemporaryDirectory(prefix="unibpf-") as folder:
         run = Run(results, Path(folder), save, partial(progress.show, name))
         try:
@@ -124,6 +118,8 @@ def _measure(
             progress.say(f"{name}: failed: {results.failure}")
     save()
     progress.show(name, 1, "")
+    if keep_old:
+        progress.say(f"{name}: nothing new was finished, so {path} is as it was")
     for what, why in results.skipped.items():
         progress.say(f"{name}: skipped{'' if what == name else f' {what}'}: {why}")
     return problem
