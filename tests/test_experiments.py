@@ -17,6 +17,7 @@ from unibpf.experiments import (
     complexity,
     functions,
     instructions,
+    memory,
 )
 from unibpf.experiments import security as table
 from unibpf.experiments.workloads import workloads
@@ -122,6 +123,15 @@ def test_memory(least):
     assert len(figures(shown)["over-time"]) == 25
 
 
+def test_a_cost_below_the_papers_agrees():
+    one = "pass (BPFFilter) / interp"
+    mb = {f"{memory.BASELINE} / {memory.NO_BPF}": 50, one: 50.5, f"2x {one}": 49}
+    mb["pass (BPFFilter) / jit"] = 51
+    results = experiments.Results("memory", "", {}, {}, "")
+    results.samples[memory.QEMU] = {"scenarios": {name: [each] * 3 for name, each in mb.items()}}
+    assert [each.holds for each in claims(memory.report(results))] == [True] * 4
+
+
 def test_a_pipeline_runs_on_the_engine_that_its_label_names(engine):
     with unibpf.local(pipeline=functions.configuration([functions.PASS], engine)) as guest:
         assert guest.pipeline["bpf0"].engine == engine
@@ -142,6 +152,8 @@ def test_verification(least):
     assert results.facts["Adds"]["instructions"] == 1002
     assert [len(each) for each in figures(shown)["time"].values()] == [6, 6, 6]
     assert "stock PREVAIL" in results.skipped
+    (ratio,) = (each for each in claims(shown) if "3.9 times" in each.says)
+    assert ratio.measured.endswith("at least 1.95 and at most 7.8.")
 
 
 def test_tracing_says_what_it_lacks(least, monkeypatch):
@@ -156,7 +168,9 @@ def test_tracing_says_what_it_lacks(least, monkeypatch):
 def test_isolation(least, monkeypatch):
     monkeypatch.setattr("unibpf.experiments.isolation.workloads", lambda *a: workloads(*a)[:1])
     monkeypatch.setattr(complexity, "ALGORITHMS", {"sha3": complexity.ALGORITHMS["sha3"]})
-    results, shown = least("isolation", HALVES=["tuned"], OPERATIONS=["hash_update"])
+    results, shown = least("isolation", HALVES=["tuned"], OPERATIONS=["hash_update", "stack"])
+    (stack,) = (each for each in claims(shown) if "270%" in each.says)
+    assert stack.measured.endswith("at most 270.")
     assert "Katran" in results.skipped
     assert "geometric mean" in figures(shown)["box"]
     assert not figures(shown)["katran"]

@@ -10,7 +10,6 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from math import inf
 from random import Random
 from typing import NamedTuple
 
@@ -105,8 +104,8 @@ PAPER = {
     "ADD": ("about 6 times as fast", 3, 12),
     "SUB": ("about 6 times as fast", 3, 12),
     "MUL": ("about 2.2 times as fast", 1.1, 4.4),
-    "DIV": ("about 4.5 times as slow", 0, 1),
-    "MOD": ("about 4.5 times as slow", 0, 1),
+    "DIV": ("about 4.5 times as slow", 1 / 9, 1 / 2.25),
+    "MOD": ("about 4.5 times as slow", 1 / 9, 1 / 2.25),
     "OR": ("about 6 times as fast", 3, 12),
     "AND": ("about 6 times as fast", 3, 12),
     "XOR": ("about 6 times as fast", 3, 12),
@@ -200,7 +199,7 @@ def report(results: Results) -> Iterator[Exhibit]:
         # This way up, since the JIT's time can be too small to divide by.
         shares = ratios(times[name], "jit", "interp")
         says = f"{name} is {how} with the JIT as interpreted."
-        bounds = {"low": round(1 / high, 2), "high": round(1 / low, 2) if low else inf}
+        bounds = {"low": round(1 / high, 2), "high": round(1 / low, 2)}
         yield Claim.of(source, says, shares, "of the interpreter's time", **bounds)
     left_out = [name for name in INSTRUCTIONS if name not in PAPER]
     seen = [name for name in left_out if interval(times[name]["jit"])[0] > 0]

@@ -207,10 +207,10 @@ def report(results: Results) -> Iterator[Exhibit]:
     for names, says, high in (
         (("hash_lookup", "hash_update"), "Its box adds 7% to 23% to a hash map's operations.", 23),
         (("tiny", "context"), "Its box adds up to 110% to the shortest programs.", 110),
-        (("stack",), "Its box avoids the 270% that Linux's defences add to the stack's use.", 23),
+        (("stack",), "Its box adds less to the stack's use than Linux's defences, 270%.", 270),
     ):
-        cost = _mean_cost({name: each for name, each in operations.items() if name in names})
-        yield Claim.of(source, says, cost, "% more", high=high)
+        costs = [percent_more(operations.get(name, {}), "native", NO_BOX) for name in names]
+        yield Claim.of(source, says, max(costs, key=sum), "% more at worst", high=high)
     source, says = "BeeBox, figure 5", "Its box adds 20% to Katran on average."
     yield Claim.of(source, says, _mean_cost(routes), "% more", high=20)
     yield Claim.of(source, says, _mean_cost(programs), "% more, on our programs instead", high=20)

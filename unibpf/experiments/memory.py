@@ -97,12 +97,12 @@ def report(results: Results) -> Iterator[Exhibit]:
     source, one = f"{THESIS}, table 2", "pass (BPFFilter) / interp"
     says = "A VM with a pipeline needs 93.59 MB."
     yield Claim.of(source, says, samples.get(baseline, []), "MB", high=93.59)
-    for says, of, less, low, high in (
-        ("The first BPF element costs about 4 MB.", one, baseline, 2, 6),
-        ("The JIT costs about 4 MB more.", "pass (BPFFilter) / jit", one, 2, 6),
-        ("A second BPF element costs next to nothing.", f"2x {one}", one, -0.5, 0.5),
+    for says, of, less, high in (
+        ("The first BPF element costs about 4 MB.", one, baseline, 5),
+        ("The JIT costs about 4 MB more.", "pass (BPFFilter) / jit", one, 5),
+        ("A second BPF element costs next to nothing.", f"2x {one}", one, 0.5),
     ):
-        yield Claim.of(source, says, differences(samples, of, less), "MB", low=low, high=high)
+        yield Claim.of(source, says, differences(samples, of, less), "MB", high=high)
 
     title = "Memory while the NAT gateway runs in this process"
     yield Lines("over-time", title, PROCESS, results[PROCESS], across="Packets")

@@ -152,4 +152,4 @@ def report(results: Results) -> Iterator[Exhibit]:
     says = "A live change interrupts up to two orders of magnitude less than a restart."
     paused = zip(restarts[first]["restart"], pauses[first]["native"], strict=True)
     gains = [restart / pause for restart, pause in paused if pause]
-    yield Claim.of(f"{THESIS}, figure 16", says, gains, "times less", low=10)
+    yield Claim.of(f"{THESIS}, figure 16", says, gains, "times less", low=100 / 2)

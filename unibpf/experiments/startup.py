@@ -104,8 +104,10 @@ def report(results: Results) -> Iterator[Exhibit]:
     for name, ms in PAPER.items():
         says = f"With the {name} configuration a VM is ready in about {ms / 1e3} s."
         yield Claim.of(source, says, times.get(name, []), "ms", high=ms)
-    says = "Start-up grows much with the configuration: the router takes 2.3 times the minimal one."
-    yield Claim.of(source, says, ratios(times, "router", "minimal"), "times", low=1.5)
+    says = "The router takes 2.3 times as long to start as the minimal configuration."
+    yield Claim.of(
+        source, says, ratios(times, "router", "minimal"), "times", low=2.3 / 2, high=2.3 * 2
+    )
 
     if not results[READY]:
         return

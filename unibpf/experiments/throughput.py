@@ -100,9 +100,9 @@ def report(results: Results) -> Iterator[Exhibit]:
         paper = {case: {NONE: PAPER[metric]} for case in SCENARIOS}
         yield Bars(name, title, metric, results[metric], paper=paper)
         yield Table.of(name, metric, "Scenario", results[metric])
-    says = "With no element, a VM sends about 460,000 frames and 657 MB a second."
-    rates = results[FRAMES][first][NONE]
-    yield Claim.of(source, says, rates, "thousand frames a second", low=0.9 * PAPER[FRAMES])
+    for metric, unit in ((FRAMES, "thousand frames a second"), (BYTES, "MB a second")):
+        says = f"With no element, a VM sends about {PAPER[metric]} {unit}."
+        yield Claim.of(source, says, results[metric][first][NONE], unit, low=0.9 * PAPER[metric])
     for engine in ENGINES:
         says = f"A BPF element does not lower the throughput (here on {engine})."
         shares = geometric_means(ratios(each, engine, NONE) for each in results[FRAMES].values())

@@ -180,8 +180,9 @@ def report(results: Results) -> Iterator[Exhibit]:
     for engine in ENGINES:
         says = f"An empty probe costs under 1% of the throughput (here on {engine})."
         yield Claim.of(source, says, _lost(nop, engine), f"% on {server}", high=1)
-    for probe, least in (("count", 0), ("dummy_count", 10)):
-        says = f"With {probe}, the JIT serves more than the interpreter: {GAINS[probe]}."
+    for probe, least in (("count", 1.17), ("dummy_count", 10.63)):
+        says = f"With {probe}, the JIT serves at least {least}% more than the interpreter"
+        says += f" ({GAINS[probe]})."
         gains = percent_more(results[RATE].get(probe, {}), "jit", "interp")
         yield Claim.of(source, says, gains, f"% on {server}", low=least)
 

@@ -193,8 +193,11 @@ def _thesis(results: Results) -> Iterator[Exhibit]:
         name: [ms / results.facts[name]["instructions"] for ms in results[TIME][name]["verify"]]
         for name in FILES
     }
-    says = "An instruction takes longer to verify in a program with branches: 3.9 times."
-    yield Claim.of(source, says, ratios(each_ms, "Hash", "Adds"), "times, Hash over Adds", low=1)
+    says = "An instruction takes longer to verify in a program with branches."
+    longer, unit = ratios(each_ms, "Hash", "Adds"), "times, Hash over Adds"
+    yield Claim.of(source, says, longer, unit, low=1)
+    says = "With branches, an instruction takes 3.9 times as long to verify."
+    yield Claim.of(source, says, longer, unit, low=3.9 / 2, high=3.9 * 2)
     for name, ms in PAPER_JIT_MS.items():
         says = f"The JIT needs {ms} ms for {name}."
         loads = results[LOAD].get(name, {}).get("jit", [])
