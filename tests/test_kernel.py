@@ -104,6 +104,14 @@ def test_a_cell_run_again_takes_the_place_of_its_extension(kernel):
     assert kernel.value("[each.run().value for each in guest.extensions]") == [4, 4, 5]
 
 
+def test_a_denial_between_two_runs_leaves_one_extension(kernel):
+    kernel.run(returning(1, "z"))
+    kernel.run(returning("*ctx->data", "z --denied"))
+    kernel.run(returning(0, "z --file"))
+    kernel.run(returning(2, "z"))
+    assert kernel.value("[each.run().value for each in guest.extensions]") == [2]
+
+
 def test_the_example_in_the_docs(kernel):
     example = re.search(r"^    %%bpf.*?^    }", Path("docs/notebooks.md").read_text(), re.M | re.S)
     kernel.run(textwrap.dedent(example[0]))

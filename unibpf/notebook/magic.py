@@ -68,6 +68,7 @@ class _Magic:
     def __init__(self, shell: Any) -> None:
         self._shell, self._parser = shell, _parser()
         self._loaded: WeakSet[Extension] = WeakSet()
+        self._hidden: dict[str, Extension] = {}  # still loaded, by the variable that held it
 
     def __call__(self, line: str, text: str) -> None:
         try:
@@ -87,6 +88,11 @@ class _Magic:
             made = (self._replace if given.replace else self._load)(path, given)
             display(Loaded(made))  # type: ignore[no-untyped-call]
         if given.variable:
+            old = self._shell.user_ns.get(given.variable)
+            if not (given.file or given.denied or given.replace):
+                self._hidden.pop(given.variable, None)
+            elif isinstance(old, Extension) and old in self._loaded and old is not made:
+                self._hidden.setdefault(given.variable, old)
             self._shell.user_ns[given.variable] = made
 
     def _find(self, expression: str, kind: type, advice: str) -> Any:
@@ -111,6 +117,7 @@ class _Magic:
             old = self._shell.user_ns.get(given.variable)
             if isinstance(old, Guest):
                 self._parser.error(f"{given.variable} holds a guest, so name another variable")
+            old = self._hidden.get(given.variable, old)
             targets = _targets(old) if isinstance(old, Extension) and old in self._loaded else None
             if targets and old.type != "tracer":  # a hook takes only one
                 old.detach()
