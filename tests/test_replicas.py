@@ -18,7 +18,6 @@ from unibpf import Error, Replica
 from unibpf.cli import main
 from unibpf.guests.remote import connect_when_free
 from unibpf.state import lease, scan
-from unibpf.state.store import Store
 
 TABLE = "MAP(table, %s, %d, __u32, %s); __u64 total; MAIN { return 0; }"
 
@@ -267,8 +266,9 @@ def test_a_name_has_one_holder_and_only_a_held_one_is_promoted(
     a.sync()
     assert (a.role, counts(ext)) == ("active", {})
     b.close()
-    with closing(Store(store, "g", 10)) as client:
-        assert client.claim("b", "one that is then killed", lease.SECONDS)
+    dropped = Replica(ext.guest, ext.name, ["counts"], store=store, group="g", name="b")
+    dropped.sync()
+    del dropped  # like one that is killed, it does not free its name
     twin.sync()
     assert counts(ext) == {"x": 1}
 

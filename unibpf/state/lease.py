@@ -51,8 +51,11 @@ class Lease:
             with suppress(Error):
                 self._claim()
 
-    def release(self) -> None:
+    def let_lapse(self) -> None:
         self._stop.set()
+
+    def release(self) -> None:
+        self.let_lapse()
         renewer, self._renewer = self._renewer, None
         if renewer:
             renewer.join()

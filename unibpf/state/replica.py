@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -65,6 +66,7 @@ class Replica:
         self._guest, self._extension, self._maps = guest, extension, sorted(set(maps))
         self._store = Store(store, group, checked_timeout(timeout))
         self._lease = Lease(self._store, name)
+        weakref.finalize(self, self._lease.let_lapse)
         if not (isinstance(guest, Guest) or socket_of(guest)):
             interval = max(interval, _LOGIN_PAUSE)
         self._interval, self._timeout, self._say = interval, timeout, say
