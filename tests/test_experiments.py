@@ -85,7 +85,7 @@ def test_security_tells_five_outcomes_apart(least, tmp_path):
 
 
 def test_every_instruction_survives_the_optimiser(least):
-    results, shown = least("instructions")
+    results, shown = least("instructions", LAPS=200)
     assert len(results[instructions.ADDED]) == 20
     assert results.facts["LSH"]["native"] == "shl"
     assert len(claims(shown)) == 11
@@ -95,7 +95,7 @@ def test_a_deleted_instruction_is_noticed(here, tmp_path):
     run = types.SimpleNamespace(folder=tmp_path)
     as_in_the_thesis = here.load(instructions._signed(run, ["r2 += 1"] * instructions.COPIES))
     control = here.load(instructions._signed(run, []))
-    with pytest.raises(unibpf.Error, match=r"native has kept only \d of 32 copies of ADD"):
+    with pytest.raises(unibpf.Error, match=r"native has kept only \d of 80 copies of ADD"):
         instructions.added_code("ADD", as_in_the_thesis, control)
 
 

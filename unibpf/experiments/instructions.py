@@ -27,8 +27,9 @@ from unibpf.experiments import (
 )
 from unibpf.guests.connection import ENGINES
 
-SECONDS = 15, 45
-COPIES, LAPS = 32, 1000
+SECONDS = 25, 100
+COPIES, LAPS = 80, 1000  # so many that LLVM unrolls neither a loop nor its control
+_SIZE = 3072  # of the data, with room for all the stores
 ADDED, LOOP = "Time for an instruction, ns", "Time for a lap of the empty loop, ns"
 THESIS_LOOP = "the thesis's empty loop"
 
@@ -41,7 +42,7 @@ timed:
     r5 = *(u64 *)(r1 + 8)
     r1 = *(u64 *)(r1 + 0)
     r3 = r1
-    r3 += 1536
+    r3 += {size}
     if r3 > r5 goto end
     r2 = *(u64 *)(r1 + 0)
     r4 = *(u64 *)(r1 + 8)
@@ -115,7 +116,9 @@ PAPER = {
 
 def _signed(run: Run, body: list[str]) -> unibpf.Bundle:
     path = run.folder / "timed.s"
-    path.write_text(_PROGRAM.format(laps=LAPS, body="\n".join(body).replace("; ", "\n")))
+    path.write_text(
+        _PROGRAM.format(laps=LAPS, size=_SIZE, body="\n".join(body).replace("; ", "\n"))
+    )
     return unibpf.sign(path)
 
 
@@ -152,7 +155,7 @@ def measure(run: Run, rounds: int = 51) -> None:
     for name in run.cases([*INSTRUCTIONS, THESIS_LOOP]):
         instruction = INSTRUCTIONS.get(name)
         data = struct.pack("<QQ", _ODD, instruction.operand if instruction else 0)
-        data += Random(run.seed).randbytes(1520)
+        data += Random(run.seed).randbytes(_SIZE - len(data))
         with unibpf.local(budget=1 << 30) as guest:
             if not instruction:  # which `native` would delete
                 empty = _signed(run, [])
