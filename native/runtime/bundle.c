@@ -153,6 +153,7 @@ bool ub_bundle_parse(struct ub_bundle *bundle, struct ub_span bytes, struct ub_t
     struct ub_span sections = {0};
     memset(bundle, 0, sizeof(*bundle));
     bundle->header = (const void *)bytes.start;
+    bundle->parts = (const void *)bytes.start; /* a list without entries still has an end */
     if (!ub_bundle_open(bytes, &sections, error))
         return false;
     while (sections.size) {

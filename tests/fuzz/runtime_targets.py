@@ -97,9 +97,9 @@ def bundle_target():
     script += f"ext-load native $B\n{inspect(2)}"
     programs = [(WORDS,), ("tests/programs/tail_calls.c", "start")]
     programs += [("tests/programs/objects.c", name) for name in ("map_in_map", "sections_of_data")]
-    return script, [
-        without_notes(each) for each in (caller(), *(program_bundle(*p) for p in programs))
-    ]
+    seeds = [without_notes(each) for each in (caller(), *(program_bundle(*p) for p in programs))]
+    no_parts = (each for kind, each in split(seeds[1]) if kind != _native.SECTION_PARTS)
+    return script, [*seeds, b"".join(no_parts)]
 
 
 def console_target():
@@ -198,6 +198,7 @@ def with_extreme_settings(graphs):
                 if (kind, head[8:]) not in seen:
                     seen.add((kind, head[8:]))
                     values = [bytes(size), b"\xff" * size, b"\1".ljust(size, b"\0")[:size]]
+                    values.append(b"\x80".rjust(size, b"\0")[:size])
                     for changed in (*(head + each for each in values), head[:8] + bytes(24 + size)):
                         yield graph.replace(element, element.replace(setting, changed))
 

@@ -393,7 +393,8 @@ static bool start_errors(struct ub_element *element, struct ub_text *error)
             &pipeline->elements[ub_number(element, map) % pipeline->count];
         if (other->class->start != start)
             return ub_fail(error, "one of its MAPS is no rewriter");
-        self->maps[i] = (struct source){other->state, (int64_t)ub_number(element, output) - 1};
+        self->maps[i] =
+            (struct source){other->state, (int64_t)(uint32_t)ub_number(element, output) - 1};
         if (self->maps[i].first_output >= 0)
             self->reject_output = element->output_count;
     }
