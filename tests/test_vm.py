@@ -120,7 +120,7 @@ def test_a_guest_trusts_the_keys_that_it_was_built_with(tmp_path):
     [
         ({"image": "absent"}, "cannot read absent"),
         ({"image": HASH}, "not an ELF file"),
-        ({"image": "/bin/true"}, "has stopped|PVH"),
+        ({"image": "/bin/true"}, "does not hold UniBPF's runtime"),
         ({"memory": 1}, "memory must be from 8"),
         ({"budget": 0}, "budget must be from 1"),
         ({"keys": "key.pub"}, "list of keys"),

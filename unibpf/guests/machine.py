@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 import socket
+import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -20,9 +21,10 @@ from unibpf.tools import BUILT, HOST, QEMU
 
 HTTP = 80
 _APPS = {"httpd": [HTTP]}  # of the built-in guest, with the ports that each serves
-_LEAST_MEMORY, _MOST_MEMORY = 8, 3072
+LEAST_MEMORY, _MOST_MEMORY = 8, 3072
 _LONGEST_COMMAND_LINE = 3000
 MARK = b"\0.unibpf_settings\0"  # only the built-in guest has a section of this name
+_RUNTIME = b"unibpf.key"  # every guest names this setting in a message
 _ELF_64 = b"\2"  # Multiboot loads only an image that says it has 32 bits
 # By an ELF header's e_machine. An image for Multiboot says that it is for the 386.
 _ELF_MACHINES = {b"\x03\0": "x86_64", b"\x3e\0": "x86_64", b"\xb7\0": "aarch64"}
@@ -61,6 +63,15 @@ def _check_file(path: files.PathLike, limit: int) -> None:
             return
     files.read(path, limit)  # which says what is wrong
     raise Error(f"{path} is not a regular file")
+
+
+def _is_whole(data: mmap.mmap) -> bool:
+    """A linker puts the table of sections last."""
+    header = struct.Struct("<40xQ10xHH" if data[4:5] == _ELF_64 else "<32xI10xHH")
+    if len(data) < header.size:
+        return False
+    start, size, count = header.unpack_from(data)
+    return bool(start + size * count <= len(data))
 
 
 def checked_line(line: str) -> str:
@@ -109,8 +120,8 @@ class Machine:
     qemu_args: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.memory, int) and _LEAST_MEMORY <= self.memory <= _MOST_MEMORY):
-            limits = f"from {_LEAST_MEMORY} to {_MOST_MEMORY} MiB"
+        if not (isinstance(self.memory, int) and LEAST_MEMORY <= self.memory <= _MOST_MEMORY):
+            limits = f"from {LEAST_MEMORY} to {_MOST_MEMORY} MiB"
             raise Error(f"memory must be {limits}, not {self.memory}")
         if self.app and not self.image and self.app not in _APPS:
             raise Error(f"the built-in guest has no app {self.app}; it has: {', '.join(_APPS)}")
@@ -149,18 +160,22 @@ class Machine:
 
     @cached_property
     def is_built_in(self) -> bool:
-        """Any other image is taken for Unikraft."""
+        """Any other image that holds the runtime is taken for Unikraft."""
         if not self.image:
             return True
         _check_file(self.image, 1 << 30)
         with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
             if data[:4] != b"\x7fELF":
                 raise Error(f"{self.image} is not a guest image: it is not an ELF file")
+            if not _is_whole(data):
+                raise Error(f"{self.image} is cut off or damaged")
             if data.rfind(MARK) >= 0:
                 return True
             if self.path.suffix == ".dbg" and data[4:5] == _ELF_64:
                 beside = Path(self.image).with_suffix("")
                 raise Error(f"{self.image} holds an image's symbols; boot {beside}, beside it")
+            if data.find(_RUNTIME) < 0:
+                raise Error(f"{self.image} is not a guest image: it does not hold UniBPF's runtime")
         return False
 
     def _holds(self, text: str) -> bool:
