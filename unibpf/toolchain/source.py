@@ -54,6 +54,8 @@ def _compile(path: Path, cflags: Sequence[str], environment: list[str | None]) -
         *("-target", "bpfel", "-mcpu=v4", "-O2", "-g", "-fno-color-diagnostics"),
         # Messages then name the file as the user did.
         *("-fdebug-compilation-dir=.", f"-I{HEADERS}", *cflags),
+        # So that the object's data is the same in every folder, for headers too.
+        *("-Wno-builtin-macro-redefined", "-D__FILE__=__FILE_NAME__"),
         *("-isystem", str(HEADERS / "libc")),
         # Debian keeps <asm/types.h> under the host's architecture.
         *("-idirafter", f"/usr/include/{platform.machine()}-linux-gnu"),
