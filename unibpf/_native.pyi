@@ -6,6 +6,7 @@ MAX_PROGRAMS: int
 MAX_HELPERS: int
 MAX_MAPS: int
 MAX_PROBES: int
+MAX_EXTENSIONS: int
 MAX_BUNDLE: int
 MAX_DATA: int
 MAX_LINE: int
@@ -75,6 +76,7 @@ def part(
     id: int, layout: int, map: int, is_global: bool, offset: int, size: int, name: str, /
 ) -> bytes: ...
 def pipeline_notes(bundle: bytes, /) -> bytes: ...
+def pipeline_not_after(bundle: bytes, /) -> int: ...
 def parse_bundle(bundle: bytes, /) -> dict[str, Any]: ...
 
 class Merger:

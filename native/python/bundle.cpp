@@ -159,6 +159,20 @@ py::bytes pipeline_notes(std::string_view bytes)
     });
 }
 
+/* Its own, apart from those of its programs. 0 is never. */
+uint64_t pipeline_not_after(std::string_view bytes)
+{
+    return reading(bytes, [](ub_span span, ub_text *error) {
+        ub_span sections{};
+        ub_span found{};
+        if (ub_bundle_open(span, &sections, error))
+            found = ub_find_section(sections, UB_SECTION_CLAIMS);
+        return found.size == sizeof(ub_claims)
+                   ? reinterpret_cast<const ub_claims *>(found.start)->not_after
+                   : 0;
+    });
+}
+
 } // namespace
 
 void bind_bundle(py::module_ &module)
@@ -179,6 +193,7 @@ void bind_bundle(py::module_ &module)
     module.def("bundle_header", header);
     module.def("plain_section", plain_section);
     module.def("claims_section", claims_section);
+    module.def("pipeline_not_after", pipeline_not_after);
     module.def("map_section", map_section);
     module.def("program_section", program_section);
     module.def("native_section", native_section);

@@ -4,13 +4,20 @@ import base64
 import json
 import shlex
 import subprocess
+from datetime import UTC, datetime, timedelta
 from xml.etree import ElementTree
 
 import pytest
 
+import unibpf
 from tests.support import HASH, MACHINE, cli
 from unibpf import Device, Error, Key, images
 from unibpf.guests.machine import MARK, Machine
+from unibpf.images import building
+from unibpf.net import bundle as pipelines
+from unibpf.net.graph import Configuration, default_mac
+from unibpf.toolchain.bundle import Claims
+from unibpf.toolchain.keys import signing_key
 
 FIREWALL = "programs/net/chain/firewall.click"
 ODD = "<a b='c'>&amp; \"$(d)\" é"
@@ -43,7 +50,7 @@ def foreign(tmp_path):
 def test_kubevirt(out, tmp_path):
     image = tmp_path / "image"
     images.build(image, pipeline=FIREWALL, app="httpd", arch="x86_64")
-    networks = ["pod", ODD, Device("ns/inside", "02:00:00:00:00:07"), "no"]
+    networks = ["pod", "out.side", Device("ns/inside", "02:00:00:00:00:07"), "no"]
     options = {"name": "wall", "networks": networks, "repository": "localhost:5000/team/wall"}
     vm = json.loads(images.export("kubevirt", out, image, **options).read_text())
     spec = vm["spec"]["template"]["spec"]
@@ -56,7 +63,7 @@ def test_kubevirt(out, tmp_path):
     assert kernel.stat().st_mode & 0o004  # KubeVirt's QEMU is not root
     assert "unibpf.key" not in boot["kernelArgs"]  # the image has its own
     assert "pipeline.cards=-012" in boot["kernelArgs"]
-    assert spec["networks"][1]["multus"]["networkName"] == ODD
+    assert spec["networks"][1]["multus"]["networkName"] == "out.side"
     assert spec["domain"]["devices"]["interfaces"][2]["macAddress"] == "02:00:00:00:00:07"
     assert json.loads(images.export("kubevirt", tmp_path / "b", image, **options).read_text()) == vm
 
@@ -98,7 +105,13 @@ def test_names_stay_text_in_xml_and_commands(tmp_path):
         ("libvirt", {"command_line": "\x1b"}, "printable"),
         ("libvirt", {"app": "httpd"}, "a network for each of: httpd"),
         ("libvirt", {"keys": [Key()] * 17}, "at most 16 keys"),
-        ("libvirt", {"memory": 3000}, "at most 2048"),
+        ("libvirt", {"memory": 3000}, "from 8 to 2048"),
+        ("libvirt", {"memory": 1}, "from 8 to 2048"),
+        ("libvirt", {"image": "/bin/true"}, "does not hold UniBPF's runtime"),
+        ("urunc", {"image": "/bin/true"}, "does not hold UniBPF's runtime"),
+        ("libvirt", {"networks": ["bridge:"]}, "lacks the name of a bridge"),
+        ("libvirt", {"networks": ["a", Device("b", default_mac(0))]}, "two cards have the MAC"),
+        ("kubevirt", {"arch": "x86_64", "networks": ['Bad Name"']}, "a network in KubeVirt is"),
         ("libvirt", {"networks": ["a"] * 9}, "has 8 devices"),
         ("kubevirt", {"arch": "x86_64", "name": ODD}, "lower-case"),
         ("kubevirt", {"arch": "x86_64", "repository": "a/b:tag"}, "with no tag"),
@@ -123,3 +136,41 @@ def test_a_folder_in_use_is_left_alone(tmp_path):
     with pytest.raises(Error, match="is not empty"):
         images.export("libvirt", tmp_path)
     assert (tmp_path / "kernel").read_text() == "mine"
+
+
+@pytest.mark.parametrize("size", [10, 100_000, -1])
+def test_a_cut_off_image_is_refused(out, tmp_path, size):
+    (tmp_path / "cut").write_bytes(Machine().path.read_bytes()[:size])
+    with pytest.raises(Error, match="is cut off"):
+        images.export("libvirt", out, tmp_path / "cut")
+    with pytest.raises(Error, match="is cut off"):
+        unibpf.boot(tmp_path / "cut")
+
+
+@pytest.mark.parametrize("what", ["program", "pipeline"])
+def test_an_expired_image_is_refused(out, tmp_path, here, monkeypatch, what):
+    image, signed, past = tmp_path / "image", tmp_path / "signed", datetime(2020, 1, 2, tzinfo=UTC)
+    programs, options = [unibpf.sign(HASH, not_after=timedelta(days=1))], {}
+    if what == "program":
+        programs.append(unibpf.sign(HASH, not_before=past - timedelta(days=1), not_after=past))
+    else:
+        claims = Claims(here.spec.abi, not_after=past)
+        configuration = Configuration("FromDevice -> Discard")
+        signed.write_bytes(pipelines.sign(configuration, here.spec, signing_key(None), claims))
+        options["pipeline"] = signed
+    with pytest.raises(Error, match="has expired"):
+        images.build(image, *programs, **options)
+    monkeypatch.setattr(building, "_check_admission", lambda *_: None)  # as if built in time
+    assert images.build(image, *programs, **options).expires == past
+    with pytest.raises(Error, match="expired at 2020-01-02"):
+        images.export("libvirt", out, image)
+
+
+def test_an_image_that_will_expire_and_has_no_console(out, tmp_path):
+    bundle, image = tmp_path / "bundle", tmp_path / "image"
+    bundle.write_bytes(bytes(unibpf.sign(HASH, not_after=datetime(2100, 1, 2, tzinfo=UTC))))
+    built = cli("image", "build", bundle, "--without=uart", "--without=mmio", "-o", image)
+    assert "It boots until 2100-01-02" in built.stdout
+    text = cli("image", "export", image, "--format=libvirt", "--out", out).stdout
+    assert "virsh create" in text
+    assert "unibpf shell" not in text

@@ -88,19 +88,25 @@ def _program(word: str) -> str | tuple[str, str]:
     return (path, name) if path and not Path(word).exists() else word
 
 
-def _pairs(words: list[str], form: str) -> dict[str, str]:
+def _pairs(words: list[str], option: str, form: str) -> dict[str, str]:
     from unibpf.errors import Error
 
-    for word in (word for word in words if "=" not in word):
-        raise Error(f"{form}, not {word}")
-    return dict(word.split("=", 1) for word in words)
+    pairs = {}
+    for word in words:
+        name, has_value, value = word.partition("=")
+        if not has_value:
+            raise Error(f"{option} takes {form}, not {word}")
+        if name in pairs:
+            raise Error(f"{option} {name} is given twice")
+        pairs[name] = value
+    return pairs
 
 
 def _keywords(arguments: Namespace) -> dict[str, Any]:
-    hooks = _pairs(arguments.hook, "--hook takes HOOK=PROGRAM")
+    hooks = _pairs(arguments.hook, "--hook", "HOOK=PROGRAM")
     plain = ("pipeline", "app", "engine", "arch", "keep", "without")
     return {name: getattr(arguments, name) for name in plain} | {
-        "parameters": _pairs(arguments.param, "--param takes NAME=VALUE"),
+        "parameters": _pairs(arguments.param, "--param", "NAME=VALUE"),
         "hooks": {hook: _program(word) for hook, word in hooks.items()},
         "later": [_program(word) for word in arguments.later],
     }
@@ -123,14 +129,25 @@ def _build(arguments: Namespace) -> tuple[str, dict[str, object]]:
     from unibpf import images
     from unibpf.cli import chosen
     from unibpf.guests.machine import Machine
+    from unibpf.toolchain.keys import NeedsPassphrase
 
+    programs = [_program(word) for word in arguments.programs]
     options = _keywords(arguments)
-    options |= chosen.settings(arguments, chosen.key(arguments))
-    needs = images.build(arguments.output, *map(_program, arguments.programs), **options)
+    options |= chosen.settings(arguments, arguments.key)
+    try:
+        needs = images.build(arguments.output, *programs, **options)
+    except NeedsPassphrase:  # only source needs the private key, so it is not asked for sooner
+        options["key"] = chosen.key(arguments)
+        needs = images.build(arguments.output, *programs, **options)
     data, full = Path(arguments.output).read_bytes(), Machine(arch=needs.arch).path.stat().st_size
     facts = {"bytes": len(data), "full_bytes": full, "sha256": hashlib.sha256(data).hexdigest()}
     sizes = f"{len(data) >> 10} KiB for {needs.arch}; the full image has {full >> 10}"
-    return f"{arguments.output}: {sizes}", {"image": arguments.output, **facts, **needs.as_dict()}
+    lines = [f"{arguments.output}: {sizes}"]
+    expires = needs.expires and needs.expires.isoformat()
+    if expires:
+        lines.append(f"It boots until {expires}, when the first of its bundles expires.")
+    report = {"image": arguments.output, **facts, "expires": expires, **needs.as_dict()}
+    return "\n".join(lines), report
 
 
 def _export(arguments: Namespace) -> tuple[str, dict[str, object]]:
@@ -138,7 +155,8 @@ def _export(arguments: Namespace) -> tuple[str, dict[str, object]]:
 
     from unibpf import Device, images
     from unibpf.cli import chosen
-    from unibpf.images import oci
+    from unibpf.guests.machine import Machine
+    from unibpf.images import deployment, oci
 
     names = ("name", "repository", "arch", "app", "memory", "command_line", "initrd")
     options: dict[str, Any] = {name: getattr(arguments, name) for name in names}
@@ -161,6 +179,10 @@ def _export(arguments: Namespace) -> tuple[str, dict[str, object]]:
         "kubevirt": (apply, ["virtctl", "console", name]),
         "urunc": (apply, ["kubectl", "attach", "-it", name]),
     }[arguments.format]
+    if not deployment.has_console(Machine(arguments.image, arguments.arch)):
+        lines = [f"Wrote {path}. The image has no console. To start it:"]
+        lines += (f"  {shlex.join(each)}" for each in start)
+        return "\n".join(lines), {"file": str(path), "start": start, "console": None}
     shell = ["unibpf", "shell", "-u", f"exec:{shlex.join(console)}"]
     lines = [f"Wrote {path}. To start it, and to reach it:"]
     lines += (f"  {shlex.join(each)}" for each in (*start, shell))

@@ -28,7 +28,6 @@ Program = files.PathLike | tuple[files.PathLike, str] | Bundle
 """Source, an object or a bundle; with the program's name, if the file has several."""
 
 _HOOKS = {"httpd": {"allow_file": "executable"}}
-_MOST_EXTENSIONS = 512
 
 
 @dataclass(frozen=True)
@@ -98,6 +97,7 @@ class _Plan:
         self.pipeline = b"" if contents.pipeline is None else self._add_pipeline(contents)
         for each in contents.later:
             self._add_program(each)
+        self.needs.expires = bundles.expiry([each.bundle for each in self.programs], self.pipeline)
         self.needs.keep(contents.keep)
         self.needs.leave_out(contents.without)
 
@@ -149,8 +149,8 @@ def _check_admission(plan: _Plan, policy: settings.Settings) -> None:
     """The guest decides at boot. This says now what would stop it then."""
     trusted = [public_key(each) for each in ([policy.key] if policy.keys is None else policy.keys)]
     local(**vars(policy)).close()  # the same runtime, which refuses a bad setting
-    if len(plan.inside) > _MOST_EXTENSIONS:
-        raise Error(f"a guest has at most {_MOST_EXTENSIONS} extensions")
+    if len(plan.inside) > _native.MAX_EXTENSIONS:
+        raise Error(f"a guest has at most {_native.MAX_EXTENSIONS} extensions")
     signers = [(name, bundle.key) for name, bundle, _ in plan.inside]
     signers += [("the pipeline", bundles.signer(plan.pipeline))] * bool(plan.pipeline)
     for name, key in signers:
@@ -170,6 +170,8 @@ def _check_admission(plan: _Plan, policy: settings.Settings) -> None:
             raise Error(f"{name} omits its box or its budget, which needs lab")
         if not (claims.verified or policy.allow_unverified or policy.lab):
             raise Error(f"{name} is unverified, which needs allow_unverified")
+    if plan.needs.expires and plan.needs.expires < datetime.now(UTC):
+        raise Error("the pipeline has expired")  # its programs have not
 
 
 def analyze(*programs: Program, **contents: Unpack[_Keywords]) -> Needs:

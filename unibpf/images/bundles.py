@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -56,6 +57,16 @@ def elements(pipeline: bytes) -> Iterator[Element]:
         )
         program = settings.get(b"program")
         yield Element(name, runs_as, engine, Bundle(program, name) if program else None)
+
+
+def expiry(programs: Iterable[Bundle], pipeline: bytes) -> datetime | None:
+    """The earliest among these programs, the pipeline and its programs."""
+    ends = [each.claims.not_after for each in programs]
+    if pipeline:
+        seconds = _native.pipeline_not_after(pipeline)
+        ends.append(datetime.fromtimestamp(seconds, UTC) if seconds else None)
+        ends += (each.program.claims.not_after for each in elements(pipeline) if each.program)
+    return min(filter(None, ends), default=None)
 
 
 def _bare_notes(notes: Any) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,15 +15,17 @@ from unibpf.guests import unikraft
 from unibpf.guests.devices import Device
 from unibpf.guests.image import Image
 from unibpf.guests.local import local
-from unibpf.guests.machine import Machine, checked_line
+from unibpf.guests.machine import LEAST_MEMORY, Machine, checked_line
 from unibpf.guests.settings import Settings
+from unibpf.images import bundles, linking
 from unibpf.net.bundle import notes_of
 from unibpf.net.graph import default_mac
+from unibpf.toolchain import elf
 
 KERNEL, INITRD = "kernel", "initrd"
 _HTTPD_MAC = "52:54:00:12:34:56"
 _MOST_MEMORY = 2048  # with more, a firmware may put PCI devices where the guest maps nothing
-_LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _PIECE = "[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*"
 
 
@@ -31,6 +34,17 @@ class Card(NamedTuple):
     mac: str | None
     device: int | None
     """The pipeline's, or None for the application's card."""
+
+
+def check_memory(memory: int) -> None:
+    if not (isinstance(memory, int) and LEAST_MEMORY <= memory <= _MOST_MEMORY):
+        limits = f"from {LEAST_MEMORY} to {_MOST_MEMORY} MiB"
+        raise Error(f"an exported VM's memory must be {limits}, not {memory}")
+
+
+def has_console(machine: Machine) -> bool:
+    """On its UART, where an orchestrator looks for it."""
+    return not machine.is_built_in or "uart_open" in Image(machine.path).symbols
 
 
 @dataclass(frozen=True)
@@ -47,10 +61,9 @@ class Deployment:
         for text in (self.name, *(each.link for each in self._networks)):
             if not (isinstance(text, str) and text and text.isprintable()):
                 raise Error(f"a name is printable text, not {text!r:.60}")
-        if self.machine.memory > _MOST_MEMORY:
-            raise Error(f"an exported VM has at most {_MOST_MEMORY} MiB of memory")
         if self.machine.is_built_in:
             self._check_drivers()
+            self._check_expiry()
         elif self.machine.app:
             raise Error("app= chooses an application of the built-in guest, not of this image")
 
@@ -64,6 +77,22 @@ class Deployment:
             raise Error(f"{self.machine.image} lacks pci or virtio-net, so it can use no network")
         if "virtio_console_open" in has and "uart_open" not in has:
             raise Error(f"{self.machine.image} lacks uart, so its console could not be reached")
+
+    def _check_expiry(self) -> None:
+        """The guest would stop at boot, before anyone has opened its console."""
+        with elf.reading(str(self.machine.path)):
+            programs = list(linking.bundles_in(self._preloaded("programs")))
+            end = bundles.expiry(programs, self._preloaded("pipeline"))
+        if end and end < datetime.now(UTC):
+            cause = f"holds a bundle that expired at {end.isoformat()}"
+            raise Error(f"{self.machine.image} {cause}, so it cannot boot; build it again")
+
+    def _preloaded(self, what: str) -> bytes:
+        start, end = (self._image.symbols[f"image_{what}{each}"] for each in ("", "_end"))
+        if start == end:
+            return b""
+        section = self._image.elf.get_section_by_name(".preloaded")
+        return bytes(section.data()[start - section["sh_addr"] : end - section["sh_addr"]])
 
     @cached_property
     def _networks(self) -> list[Device]:
@@ -86,16 +115,21 @@ class Deployment:
 
     def _devices(self) -> dict[int, str] | None:
         """Of the pipeline in the image, if there is one."""
-        start, end = (self._image.symbols[f"image_pipeline{each}"] for each in ("", "_end"))
-        if start == end:
+        if not (pipeline := self._preloaded("pipeline")):
             return None
-        section = self._image.elf.get_section_by_name(".preloaded")
-        notes = notes_of(section.data()[start - section["sh_addr"] : end - section["sh_addr"]])
+        notes = notes_of(pipeline)
         return dict(sorted((number, name) for name, number in notes["devices"].items()))
 
     @cached_property
     def cards(self) -> list[Card]:
         """In the order of their slots."""
+        cards = self._cards()
+        macs = [card.mac.lower() for card in cards if card.mac]
+        for mac in (mac for mac in macs if macs.count(mac) > 1):
+            raise Error(f"two cards have the MAC {mac}")
+        return cards
+
+    def _cards(self) -> list[Card]:
         if not self.machine.is_built_in:
             return [Card(str(each.link), each.mac, None) for each in self._networks]
         devices = self._devices()
@@ -137,7 +171,7 @@ class Deployment:
         return {name: files.read(path, 1 << 30) for name, path in given.items() if path}
 
     def kubernetes_name(self) -> str:
-        if not re.fullmatch(_LABEL, self.name):
+        if not re.fullmatch(LABEL, self.name):
             rule = "at most 63 lower-case letters, digits and inner hyphens"
             raise Error(f"a name in Kubernetes has {rule}; {self.name} does not")
         return self.name

@@ -13,7 +13,7 @@ from unibpf.guests.devices import Device
 from unibpf.guests.machine import Machine
 from unibpf.guests.settings import Keywords, Settings
 from unibpf.images import kubevirt, libvirt, urunc
-from unibpf.images.deployment import Deployment
+from unibpf.images.deployment import Deployment, check_memory
 from unibpf.keywords import known_keywords
 
 FORMATS = {"libvirt": libvirt.files, "kubevirt": kubevirt.files, "urunc": urunc.files}
@@ -43,6 +43,7 @@ def export(
         raise Error(f"there is no format {format}; there are: {', '.join(FORMATS)}")
     if repository and format == "libvirt":
         raise Error("libvirt takes no container image, and so no repository")
+    check_memory(memory)
     machine = Machine(image, arch, app, memory, command_line, initrd)
     policy = Settings(**known_keywords(settings, Settings))
     folder = Path(out).resolve()

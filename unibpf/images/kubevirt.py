@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from unibpf.errors import Error
 from unibpf.images import oci
-from unibpf.images.deployment import KERNEL, Card, Deployment
+from unibpf.images.deployment import KERNEL, LABEL, Card, Deployment
 
 _POD = "pod"
 # Behind KubeVirt's NAT. It also offers these by DHCP, which httpd does not speak.
@@ -21,6 +22,9 @@ def _interface(name: str, card: Card) -> dict[str, object]:
 def _network(name: str, card: Card) -> dict[str, object]:
     if card.network == _POD:
         return {"name": name, "pod": {}}
+    if not re.fullmatch(rf"({LABEL}/)?{LABEL}(\.{LABEL})*", card.network):
+        rule = "pod or [NAMESPACE/]NAME, in lower-case letters, digits and inner hyphens or dots"
+        raise Error(f"a network in KubeVirt is {rule}; not {card.network}")
     return {"name": name, "multus": {"networkName": card.network}}
 
 

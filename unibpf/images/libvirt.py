@@ -19,6 +19,8 @@ def _add(parent: _Node, tag: str, text: str | None = None, **attributes: str) ->
 
 def _add_card(devices: _Node, card: Card, model: str) -> None:
     kind, _, name = card.network.partition(":")
+    if card.network in ("tap:", "bridge:"):
+        raise Error(f"the network {card.network} lacks the name of a {kind}")
     if kind == "tap" and name:
         interface = _add(devices, "interface", type="ethernet")
         _add(interface, "target", dev=name, managed="no")

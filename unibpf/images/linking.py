@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,15 @@ class Preloaded(NamedTuple):
     def __bytes__(self) -> bytes:
         data = bytes(self.bundle)
         return _RECORD.pack(self.engine.encode(), self.hook.encode(), len(data)) + data
+
+
+def bundles_in(programs: bytes) -> Iterator[Bundle]:
+    """Of the records that `link` has put into an image."""
+    at = 0
+    while at < len(programs):
+        *_, size = _RECORD.unpack_from(programs, at)
+        at += _RECORD.size + size
+        yield Bundle(programs[at - size : at], "a program in the image")
 
 
 def link(needs: Needs, settings: str, programs: Sequence[Preloaded], pipeline: bytes) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import datetime
 from fnmatch import fnmatchcase
 
 from unibpf.errors import Error
@@ -36,6 +37,8 @@ class Needs:
 
     def __init__(self, arch: str) -> None:
         self.arch = arch
+        self.expires: datetime | None = None
+        """When the first of the bundles that are loaded at boot does."""
         self._whole = tables.whole(arch)
         self._kinds = {name: kind for kind in KINDS for name in self._whole.names(kind)}
         self._kinds["probes"] = "features"
