@@ -1,6 +1,8 @@
 """`image analyze` and `image build`."""
 
 import json
+import os
+import shlex
 import shutil
 import time
 from datetime import timedelta
@@ -116,7 +118,7 @@ def test_what_was_left_out_is_denied(image, c):
             guest.load(unibpf.sign(clock))
         with pytest.raises(Error, match="which this guest does not have"):
             guest.load(unibpf.sign(table))
-        with pytest.raises(Error, match=r"has the engines: native$"):
+        with pytest.raises(Error, match=r"^this guest has no engine jit; it has: native$"):
             guest.load(HASH, engine="jit")
         assert guest.load(HASH).run(b"Hello").value == HELLO
 
@@ -237,3 +239,43 @@ def test_bundles_up_to_the_limit(image, c):
         assert guest.extensions[0].run().value == 7
     with pytest.raises(Error, match="at most 1024 KiB"):
         images.build(image, holding(1024))
+
+
+@pytest.mark.parametrize("option", ["--hook", "--param"])
+def test_a_repeated_name_is_refused(option):
+    done = cli("image", "analyze", option, "a=1", option, "a=2")
+    assert f"{option} a is given twice" in done.stderr
+
+
+def test_a_program_that_names_its_file_is_the_same_in_every_folder(tmp_path):
+    def build(name):
+        (folder := tmp_path / name).mkdir()
+        (folder / "p.c").write_text(
+            "#include <unibpf/bpf.h>\n"
+            'SEC("executable") int p(void *c) { bpf_printk("at %s", __FILE__); return 0; }'
+        )
+        images.build(folder / "image", folder / "p.c")
+        return (folder / "image").read_bytes()
+
+    assert build("here") == build("else=where")
+
+
+def test_the_command_makes_no_key_that_it_does_not_need(image, tmp_path):
+    (tmp_path / "bundle").write_bytes(bytes(unibpf.sign(HASH, key=Key.create(tmp_path / "key"))))
+    env = os.environ | {"XDG_CONFIG_HOME": str(tmp_path / "config"), "UNIBPF_KEY": ""}
+    words = [tmp_path / "bundle", "--trust", tmp_path / "key.pub", "-o", image]
+    assert cli("image", "build", *words, env=env).returncode == 0
+    assert not (tmp_path / "config").exists()
+
+
+def test_a_trace_says_how_to_build_an_image_for_it(image):
+    from unibpf.tracing.trace import Trace
+
+    images.build(image, app="httpd")
+    with unibpf.boot(image) as guest, pytest.raises(Error, match="--with probes") as refusal:
+        Trace(guest, "fs_open")
+    parts = shlex.split(str(refusal.value).partition("its image")[2])[1::2]
+    images.build(image, app="httpd", keep=parts)
+    with unibpf.boot(image) as guest:
+        trace = Trace(guest, "fs_open", latency=True, log=True)
+        assert (fetch(guest), trace.groups()[0].calls) == (200, 1)

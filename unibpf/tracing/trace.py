@@ -16,6 +16,7 @@ from unibpf.tracing.log import Call, Log
 from unibpf.tracing.selection import Selection
 
 _PROBE = Path(__file__).with_name("probe.c")
+_MAP_TYPES = {"array", "hash", "lru_hash", "ringbuf"}  # of probe.c
 _MORE_GROUPS = 4096  # beyond one for each function
 _LOG_SIZE = 2 << 20
 _MOST_CALLS = _LOG_SIZE // 64  # more than the log can hold
@@ -63,6 +64,11 @@ class Trace:
             raise Error(f"slower_than is a number of seconds, not {slower_than!r:.60}")
         if by is not None and not (isinstance(by, str) and by.strip()):
             raise Error(f"by is an expression such as 'c->cmd->name', not {by!r:.60}")
+        spec = guest.spec
+        if "tracer" not in spec.program_types or not set(spec.map_types.values()) >= _MAP_TYPES:
+            parts = ("probes", engine, "'bpf_*'", *sorted(_MAP_TYPES))
+            hint = " ".join(f"--with {each}" for each in parts)
+            raise Error(f"this guest lacks what a trace needs; build its image {hint}")
         self.by = by
         self.timed = bool(latency) or slower_than is not None
         self._image, self._closed = guest.image, False

@@ -53,11 +53,15 @@ bool ub_take_extension(struct ub_request *request, struct ub_extension **extensi
 
 bool ub_take_engine(struct ub_request *request, const struct ub_engine **engine)
 {
-    *engine = ub_engine_named(ub_take_word(&request->rest));
+    struct ub_span name = ub_take_word(&request->rest);
+    if (!name.size)
+        return ub_misused(request);
+    *engine = ub_engine_named(name);
     if (*engine)
         return true;
-    ub_misused(request);
-    ub_print(&request->reply, "; this guest has the engines:");
+    ub_print(&request->reply, "this guest has no engine ");
+    ub_write(&request->reply, name.start, name.size);
+    ub_print(&request->reply, "; it has:%s", ub_engines[0] ? "" : " none");
     for (size_t i = 0; ub_engines[i]; i++)
         ub_print(&request->reply, " %s", ub_engines[i]->name);
     return false;
