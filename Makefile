@@ -43,8 +43,10 @@ lint: dev
 	@echo clang-format-19 --dry-run
 	@clang-format-19 --dry-run --Werror $(C_FILES)
 	@echo clang-tidy-19
+	@$(BIN)/python scripts/one_command_each.py $(BUILD)/compile_commands.json \
+		$(BUILD)/lint/compile_commands.json
 	@find guest native -name '*.c' -o -name '*.cpp' | grep -v -e /inline.c -e /unikraft/ \
-		| xargs -P $(shell nproc) -n 1 clang-tidy-19 --quiet -p $(BUILD) \
+		| xargs -P $(shell nproc) -n 1 clang-tidy-19 --quiet -p $(BUILD)/lint \
 			--extra-arg=-fno-caret-diagnostics
 	cargo fmt --check $(CRATE)
 	cargo clippy --quiet --locked $(CRATE) --config $(BUILD)/cargo.toml -- -D warnings

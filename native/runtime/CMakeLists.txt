@@ -41,7 +41,5 @@ add_runtime(runtime_hosted -fPIC)
 foreach(arch IN LISTS ARCHITECTURES)
   add_runtime(runtime_bare_${arch} ${BARE_FLAGS_${arch}})
 endforeach()
-# So clang-tidy sees each file once for each architecture.
-set_target_properties(runtime_bare_${HOST} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 include(${PROJECT_SOURCE_DIR}/cmake/Bitcode.cmake)

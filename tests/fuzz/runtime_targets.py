@@ -221,7 +221,8 @@ def graph_target():
     )
     script = f"net-load $B\n{feeding(f'net-feed {records.hex()}')}"
     graphs = [without_notes(pipeline_bundle(text)) for text in texts]
-    return script, [*graphs, *with_extreme_settings(graphs)]
+    empty = b"".join(each for kind, each in split(graphs[0]) if kind != _native.SECTION_ELEMENT)
+    return script, [empty, *graphs, *with_extreme_settings(graphs)]
 
 
 def control_target():

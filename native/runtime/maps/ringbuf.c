@@ -20,7 +20,7 @@ const struct ub_map_operations ub_ringbuf_operations = {.check = check, .memory 
 
 static uint64_t footprint(uint64_t size)
 {
-    return sizeof(struct ub_record) + ub_round_up(size, 8);
+    return sizeof(struct ub_ring_header) + ub_round_up(size, 8);
 }
 
 static uint32_t header_at(const struct ub_map *map, uint64_t position)
@@ -34,15 +34,15 @@ uint32_t ub_ringbuf_reserve(struct ub_map *map, uint64_t size)
         map->produced + footprint(size) - map->consumed >= map->layout.max_entries)
         return 0;
     uint32_t offset = header_at(map, map->produced);
-    *(struct ub_record *)ub_at(map->layout.box, offset) = (struct ub_record){.size = size};
+    *(struct ub_ring_header *)ub_at(map->layout.box, offset) = (struct ub_ring_header){.size = size};
     map->produced += footprint(size);
-    return offset + sizeof(struct ub_record);
+    return offset + sizeof(struct ub_ring_header);
 }
 
 bool ub_ringbuf_peek(struct ub_map *map, struct ub_span *record)
 {
     while (map->consumed < map->produced) {
-        const struct ub_record *header =
+        const struct ub_ring_header *header =
             (const void *)ub_at(map->layout.box, header_at(map, map->consumed));
         /* The program may have overwritten the size. */
         uint64_t room = ub_min(map->produced - map->consumed - sizeof(*header), UB_MAX_EVENT);

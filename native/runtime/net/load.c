@@ -81,6 +81,8 @@ static bool survey(struct ub_span sections, struct survey *found, struct ub_text
     }
     if (!found->claims || found->count > UB_MAX_ELEMENTS)
         return malformed(error);
+    if (!found->count)
+        return ub_fail(error, "the pipeline has no elements");
     return ub_admit_claims(found->claims, error);
 }
 
