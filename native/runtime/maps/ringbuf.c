@@ -34,7 +34,8 @@ uint32_t ub_ringbuf_reserve(struct ub_map *map, uint64_t size)
         map->produced + footprint(size) - map->consumed >= map->layout.max_entries)
         return 0;
     uint32_t offset = header_at(map, map->produced);
-    *(struct ub_ring_header *)ub_at(map->layout.box, offset) = (struct ub_ring_header){.size = size};
+    *(struct ub_ring_header *)ub_at(map->layout.box, offset) =
+        (struct ub_ring_header){.size = size};
     map->produced += footprint(size);
     return offset + sizeof(struct ub_ring_header);
 }

@@ -18,5 +18,6 @@ void ub_ringbuf_consume(struct ub_map *map, struct ub_span record);
 
 static inline void ub_ringbuf_finish(uint8_t *box, uint32_t record, bool submit)
 {
-    ((struct ub_ring_header *)ub_at(box, record - sizeof(struct ub_ring_header)))->submitted = submit;
+    ((struct ub_ring_header *)ub_at(box, record - sizeof(struct ub_ring_header)))->submitted =
+        submit;
 }
