@@ -192,7 +192,7 @@ def report(results: Results) -> Iterator[Exhibit]:
     for (half, metric), grid in grids.items():
         name, title = f"{half}_{'varied' if metric == VARIED else 'hot'}", f"{metric}: {half}"
         if metric == VARIED:
-            yield Bars(name, f"The half {half}", metric, grid, log=True)
+            yield Bars(name, f"The {half.replace('_', '-')} programs", metric, grid, log=True)
         yield Table.of(name, title, "Program", grid)
         speed_ups: Grid = {case: {} for case in grid}
         for ours, peer in COMPARED[:5]:
