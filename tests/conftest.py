@@ -1,6 +1,8 @@
 import contextlib
+import importlib
 import itertools
 import os
+import pkgutil
 import signal
 import textwrap
 from pathlib import Path
@@ -9,7 +11,7 @@ import pytest
 
 import unibpf
 from tests import exercise, support
-from unibpf import pytest_plugin
+from unibpf import pytest_plugin, toolchain
 from unibpf.guests.connection import ENGINES
 
 pytest_plugins = ["pytester"]
@@ -71,6 +73,14 @@ def own_home(tmp_path_factory):
 def ctrl_c_works():
     """A shell starts a job in the background with SIGINT ignored."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def whole_toolchain():
+    """pytester forgets each module that is first imported during its test. A second copy of one
+    would then meet the first's classes, and miscompile."""
+    for module in pkgutil.walk_packages(toolchain.__path__, "unibpf.toolchain."):
+        importlib.import_module(module.name)
 
 
 @pytest.fixture(autouse=True)
