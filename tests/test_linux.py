@@ -11,11 +11,14 @@ import pytest
 
 from tests.support import OBJECT_PROGRAMS, ORDER, compile_object
 from unibpf.experiments import linux
-from unibpf.experiments.engines import WORKLOADS
 from unibpf.experiments.packets import packets
 
 pytestmark = pytest.mark.skipif(not linux.available(), reason="Linux's BPF is not allowed here")
 
+WORKLOADS = {
+    "stateless.c": ("port_filter", "forward", "checksum", "spread", "scan"),
+    "stateful.c": ("count_protocols", "blocklist", "track_flows", "limit_rate", "balance"),
+}
 XDP_FILTERS = sorted(Path(f"/usr/lib/{platform.machine()}-linux-gnu/bpf").glob("xdpfilt_*.o"))
 
 

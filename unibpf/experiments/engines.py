@@ -29,11 +29,6 @@ from unibpf.keywords import nearest
 from unibpf.toolchain.program import MapType
 
 SECONDS = 35, 600
-# Ten small programs, for experiments that need no more.
-WORKLOADS = {
-    "stateless.c": ("port_filter", "forward", "checksum", "spread", "scan"),
-    "stateful.c": ("count_protocols", "blocklist", "track_flows", "limit_rate", "balance"),
-}
 UBPF, UBPF_BARE = "stock uBPF JIT", "stock uBPF JIT, no retpolines"
 UBPF_INTERP = "stock uBPF interpreter"
 CONTENDERS: dict[str, tuple[str, Callable[[Workload, ExitStack], Contender]]] = {
