@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -444,3 +445,11 @@ def test_the_command_waits_for_a_store_that_is_down(folder):
                 assert "waiting\n" in lines
     finally:
         vm.stop()
+
+
+def test_a_store_is_not_ready_until_it_listens(folder):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(folder / "redis"))
+        assert not failover.listens(folder / "redis")
+        server.listen()
+        assert failover.listens(folder / "redis")

@@ -9,6 +9,7 @@ This process plays the clients, the server, and the switch that turns to the sta
 
 import os
 import signal
+import socket
 import struct
 import subprocess
 import tempfile
@@ -64,21 +65,27 @@ def nat() -> Iterator[Nat]:
         yield Nat(guest, inside, outside)
 
 
+def listens(path: Path) -> bool:
+    """A socket's file is there a moment before its server takes connections."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        return not probe.connect_ex(str(path))
+
+
 @contextmanager
 def own_store(folder: Path) -> Iterator[str]:
     """A server on a socket in the folder, with no port. Gives its URL."""
-    socket = folder / "redis"
-    command = ["redis-server", "--port", "0", "--unixsocket", str(socket), "--save", ""]
+    path = folder / "redis"
+    command = ["redis-server", "--port", "0", "--unixsocket", str(path), "--save", ""]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
         try:
-            while not socket.exists():
+            while not listens(path):
                 if server.poll() is not None:
                     raise SystemExit("redis-server did not start")
                 time.sleep(0.005)
-            yield f"unix://{socket}"
+            yield f"unix://{path}"
         finally:
             server.kill()
-            socket.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
 
 
 def replica(of: Nat, name: str, store: str, timeout: float = 10) -> unibpf.Replica:
