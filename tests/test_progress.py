@@ -1,11 +1,14 @@
 import os
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 
 import pytest
 
 import unibpf
+from tests.support import eventually
 from unibpf import progress
 from unibpf.experiments.features import capture
 from unibpf.progress import Progress
@@ -19,23 +22,25 @@ def terminal(monkeypatch):
     monkeypatch.setattr(progress, "_DELAY", 0)
     monkeypatch.setattr(progress, "_REDRAW", 0.005)
     ours, theirs = os.openpty()
-    os.set_blocking(ours, False)
-    seen = []
+    seen = bytearray()
+
+    def read():
+        """All the time, since a full terminal would stop whoever draws on it."""
+        with suppress(OSError):  # its other side is closed
+            while data := os.read(ours, 1 << 16):
+                seen.extend(data)
 
     def shown(wanted=""):
         monkeypatch.setattr(sys, "stderr", file)
-        deadline = time.monotonic() + 30
-        while True:
-            try:
-                seen.append(os.read(ours, 1 << 16).decode(errors="replace"))
-            except BlockingIOError:
-                if wanted in "".join(seen) or time.monotonic() > deadline:
-                    return "".join(seen)
-                time.sleep(0.005)
+        eventually(lambda: wanted.encode() in seen)
+        return seen.decode(errors="replace")
 
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
     with os.fdopen(theirs, "w") as file:
         yield shown
         monkeypatch.undo()
+    reader.join()
     os.close(ours)
 
 
@@ -62,11 +67,12 @@ def test_nothing_is_drawn_without_a_terminal(terminal, capsys):
 def test_a_long_verification_is_shown(terminal, here):
     class Slow(unibpf.toolchain.prevail.Prevail):
         def verify(self, program, checks):
-            assert "Verifying hash.c [00:0" in terminal("Verifying hash.c [")
+            terminal("Verifying hash.c [00:")
             return super().verify(program, checks)
 
     terminal()
     here.load("programs/hash.c", verifier=Slow(), engine="interp")
+    assert "Verifying hash.c [00:" in terminal()
 
 
 def test_a_capture_file_is_shown_up_to_its_end(terminal, tmp_path, monkeypatch):
@@ -79,7 +85,8 @@ def test_a_capture_file_is_shown_up_to_its_end(terminal, tmp_path, monkeypatch):
     assert "Reading packets: 100%" in terminal()
 
 
-def test_a_command_from_the_cache_loads_no_heavy_library(tmp_path):
+def test_a_command_from_the_cache_loads_no_heavy_library(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # another test may have built this rule
     file = tmp_path / "filter.click"
     file.write_text("Idle -> IPFilter(allow tcp) -> Discard")
     code = "import sys, unibpf.cli; unibpf.cli.main(sys.argv[1:]); print(*sys.modules)"

@@ -88,6 +88,7 @@ MEANINGS = {
 
 @pytest.fixture(params=["chain", "index"])
 def form(request, monkeypatch):
+    monkeypatch.setattr(rules, "remembered", lambda work, *_: work())  # or both would get the first
     monkeypatch.setattr(rules, "LONGEST_CHAIN", 10_000 if request.param == "chain" else -1)
 
 
