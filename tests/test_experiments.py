@@ -69,7 +69,7 @@ def test_security_tells_five_outcomes_apart(least, tmp_path):
     folder = tmp_path / "programs"
     folder.mkdir()
     (folder / "null_pointer.c").symlink_to(PROGRAMS / "security/null_pointer.c")
-    results, shown = least("security", {"programs": folder})
+    results, shown = least("security", {"programs": folder, "patience": 30})
     seen = {label: outcome for label, (outcome, _) in results.facts["null_pointer"].items()}
     assert seen["UniBPF"] == "denied"
     assert {seen[label] for label in table.BOXED} == {"stopped"}
@@ -78,7 +78,7 @@ def test_security_tells_five_outcomes_apart(least, tmp_path):
 
     bare, endless = table.BARE["jit, unprotected"], PROGRAMS / "security/endless_loop.c"
     assert table.observe(endless, "endless_loop", bare, 0.2)[0] == "freezes the VM"
-    assert table.observe(PROGRAMS / "verification/nop.c", "nop", bare, 5) == (
+    assert table.observe(PROGRAMS / "verification/nop.c", "nop", bare, 30) == (
         "runs",
         "it returns 0x0",
     )

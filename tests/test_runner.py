@@ -279,10 +279,16 @@ def test_plotting_runs_no_code_that_a_result_names_and_leaves_nothing_stale(own)
 
 
 def test_a_terminal_shows_a_bar_with_the_time_left(own):
-    text = "import time\ndef measure(run):\n for _ in run.cases(range(4)): time.sleep(0.15)"
+    text = """
+        import time
+        def measure(run):
+            for n in run.cases(range(4)): time.sleep(0.15 * (n < 2))
+    """
     words = ["-c", f"import unibpf.experiments as e; e.run({own(text)!r})"]
     with pexpect.spawn(sys.executable, words) as terminal:
         assert terminal.expect(r" 50% \|[^\r]+\| about \d\d:\d\d left: own 2") == 0
+        terminal.expect(pexpect.EOF)
+        assert terminal.wait() == 0  # closing gives it only a moment to end
 
 
 @pytest.mark.parametrize("count", [6, 7, 8, 9, 20, 101, 1200])

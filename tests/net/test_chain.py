@@ -50,4 +50,6 @@ def test_it_changes_while_it_runs(chain):
 @pytest.mark.usefixtures("topology")
 def test_the_example(capsys):
     run.main()
-    assert "Port 23 is blocked:       --\n" in capsys.readouterr().out
+    *answers, kept = (line.split()[-1] for line in capsys.readouterr().out.splitlines())
+    assert answers == ["12121212", "--", "12"]
+    assert kept in ("1" * 8, "2" * 8)

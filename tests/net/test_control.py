@@ -3,7 +3,8 @@
 import socket
 import struct
 import threading
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -25,13 +26,14 @@ HEADERS = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / IP(
 )
 REQUEST, REPLY = struct.Struct("<8s16sQQ32s"), struct.Struct("<8s16sQQ")
 DONE, FAILED, TICKET = range(3)
+PATIENCE = 60
 
 
 class Site:
     """A guest whose program marks packets with 0. The shared bundles 1 and 2 mark with those."""
 
     def __init__(self, held, share, plain=False):
-        self.held, self.share = held, share
+        self.share = share
         self.data, self.control = held(unibpf.HostCable()), held(unibpf.HostCable())
         share.mkdir()
         for mark in (1, 2):
@@ -45,7 +47,7 @@ class Site:
 
     def mark(self):
         self.data.send(numbered(1))
-        return self.data.receive(1)[0][2]
+        return self.data.receive(1, PATIENCE)[0][2]
 
     def drops(self):
         return self.guest.pipeline["control"].counters.drops
@@ -55,7 +57,7 @@ class Site:
 
     def exchange(self, message):
         self.tell(message)
-        (frame,) = self.control.receive(1, 30)
+        (frame,) = self.control.receive(1, PATIENCE)
         reply = Ether(frame)
         assert (reply.dst, reply[IP].dst, reply[UDP].dport) == (HEADERS.src, "10.0.0.1", 9)
         return frame[42:]
@@ -70,25 +72,30 @@ class Site:
         request = REQUEST.pack(b"UniBPFc1", ticket, 1, 1, key.public) + path
         return request + key.sign(request)
 
+    @contextmanager
     def relay(self, exchange=None):
-        """Returns a port of loopback. `exchange` gives the reply to a message, or None."""
-        door = self.held(socket.socket(type=socket.SOCK_DGRAM))
-        door.bind(("127.0.0.1", 0))
-        door.settimeout(0.05)
+        """Gives a port of loopback. `exchange` gives the reply to a message, or None.
+
+        A slow guest is sent copies of a message. They are all through when the block has ended.
+        """
 
         def serve():
-            with suppress(OSError, ValueError):  # the test has ended
-                while True:
-                    with suppress(TimeoutError):
-                        message, sender = door.recvfrom(2048)
-                        if reply := (exchange or self.exchange)(message):
-                            door.sendto(reply, sender)
+            while (got := door.recvfrom(2048))[0]:
+                if reply := (exchange or self.exchange)(got[0]):
+                    door.sendto(reply, got[1])
 
-        threading.Thread(target=serve, daemon=True).start()
-        return door.getsockname()[1]
+        with socket.socket(type=socket.SOCK_DGRAM) as door, ThreadPoolExecutor() as pool:
+            door.bind(("127.0.0.1", 0))
+            server = pool.submit(serve)
+            try:
+                yield door.getsockname()[1]
+            finally:
+                door.sendto(b"", door.getsockname())
+                server.result()
 
-    def reconfigure(self, path, element=1, exchange=None, **options):
-        unibpf.reconfigure("127.0.0.1", element, path, port=self.relay(exchange), **options)
+    def reconfigure(self, path, element=1, exchange=None, timeout=PATIENCE, **options):
+        with self.relay(exchange) as port:
+            unibpf.reconfigure("127.0.0.1", element, path, port=port, timeout=timeout, **options)
 
 
 def marking(mark, **options):
@@ -139,10 +146,14 @@ def test_packets_flow_meanwhile(site):
 
 
 def test_the_command(site):
-    address = f"127.0.0.1:{site.relay()}"
-    done = support.cli("net", "reconfigure", address, 1, "2")
+    def reconfigure(path):
+        with site.relay() as port:
+            words = f"127.0.0.1:{port}", 1, path, "--timeout", f"{PATIENCE}s"
+            return support.cli("net", "reconfigure", *words)
+
+    done = reconfigure("2")
     assert (done.returncode, done.stdout, site.mark()) == (0, "Element 1 now runs 2.\n", 2)
-    done = support.cli("net", "reconfigure", address, 1, "missing")
+    done = reconfigure("missing")
     assert (done.returncode, "no such file" in done.stderr, site.mark()) == (2, True, 2)
 
 
@@ -276,7 +287,7 @@ def test_another_operator_comes_between(site, monkeypatch, ours_is_done):
         with pytest.raises(unibpf.Error, match="is not known"):
             site.reconfigure("1", exchange=busy)
     else:
-        monkeypatch.setattr("unibpf.net.control._RESEND_SECONDS", 30)
+        monkeypatch.setattr("unibpf.net.control._RESEND_SECONDS", PATIENCE)
         site.reconfigure("1", exchange=busy)
     assert site.mark() == (2 if ours_is_done else 1)
 

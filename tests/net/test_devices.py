@@ -70,12 +70,15 @@ def test_an_idle_guest_sleeps(cable, held):
     guest = held(support.boot(pipeline=ECHO, devices=[cable]))
     cable.send(numbered(1000))
     cable.receive(1000)
-    stats = list(Path(f"/proc/{guest.pid}/task").glob("*/stat"))
-    eventually(lambda: all(time.sleep(0.002) or is_asleep(stats) for _ in range(10)))
+    eventually(lambda: all(time.sleep(0.002) or is_asleep(guest.pid) for _ in range(10)))
 
 
-def is_asleep(stats):
-    return all(path.read_text().rpartition(") ")[2][0] == "S" for path in stats if path.exists())
+def is_asleep(pid):
+    try:
+        stats = [(each / "stat").read_text() for each in Path(f"/proc/{pid}/task").iterdir()]
+    except OSError:  # one of its threads has just ended
+        return False
+    return all(each.rpartition(") ")[2][0] == "S" for each in stats)
 
 
 def test_jumbo_frames_and_runts_are_dropped_and_counted(cable, held):

@@ -147,11 +147,14 @@ def test_many_chunks_to_several_files(net, where):
     assert [data for data, *_ in read("c")] == [each[1:] for each in packets]
 
 
-def test_a_paced_file_gives_only_what_is_due(net):
-    packets = pcap(PACKETS[:1]) + struct.pack("<4I", 5000, 0, 1, 1) + b"x"
-    assert (
-        net("FromDump(a, TIMING true) -> ToDump(b)", "--duration", "0.2s", a=packets).stderr == ""
-    )
+def test_a_paced_file_gives_only_what_is_due(click, tmp_path, monkeypatch):
+    def ctrl_c(line):
+        raise KeyboardInterrupt
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_bytes(pcap(PACKETS[:1]) + struct.pack("<4I", 5000, 0, 1, 1) + b"x")
+    with pytest.raises(KeyboardInterrupt):
+        click("FromDump(a, TIMING true) -> Print -> ToDump(b)").run(say=ctrl_c)
     assert len(read("b")) == 1
 
 

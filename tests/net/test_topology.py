@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -92,11 +93,10 @@ def test_an_interface_that_is_no_tap_is_refused(topology):
 def holders(namespace):
     """The processes that are in it, or that have it open."""
     found = []
-    for link in [*Path("/proc").glob("[0-9]*/ns/net"), *Path("/proc").glob("[0-9]*/fd/[0-9]")]:
-        try:
-            found += [link] * (str(link.readlink()) == namespace)
-        except OSError:
-            continue
+    for process in Path("/proc").iterdir():
+        for link in ("ns/net", *(f"fd/{n}" for n in range(10))):
+            with suppress(OSError):  # it has no such link, or has just ended
+                found += [process.name] * (str((process / link).readlink()) == namespace)
     return found
 
 
@@ -112,9 +112,11 @@ def test_nothing_is_left_when_the_owner_is_killed():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as owner:
         sleeper, namespace = owner.stdout.readline().split()
-        assert holders(namespace)
+        held = holders(namespace)
+        assert set(held) - {sleeper}
         owner.send_signal(signal.SIGKILL)
-    eventually(lambda: not is_running(sleeper) and not holders(namespace))
+    # Linux soon gives the namespace's number to another, which may be that of another test.
+    eventually(lambda: not any(is_running(pid) for pid in (sleeper, *held)))
 
 
 def test_closing_ends_its_commands(topology):

@@ -73,6 +73,8 @@ def _under_traffic(run: Run, function: Function) -> Iterator[unibpf.Pipeline]:
     ):
         sender = pool.submit(_steadily, cable, done)
         try:
+            while not (guest.pipeline["bpf0"].counters.packets or sender.done()):
+                time.sleep(0.001)
             yield guest.pipeline
         finally:
             done.set()

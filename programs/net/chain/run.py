@@ -46,7 +46,7 @@ def running() -> Iterator[Chain]:
         yield Chain(client, operator, share, firewall, balancer)
 
 
-def ask(client: Namespace, port: int, count: int, timeout: float = 1) -> str:
+def ask(client: Namespace, port: int, count: int, timeout: float = 30) -> str:
     """The number of the server that answers each request of one flow, or a dash."""
     answers = ""
     with client.socket(kind=socket.SOCK_DGRAM) as channel:
@@ -64,7 +64,7 @@ def ask(client: Namespace, port: int, count: int, timeout: float = 1) -> str:
 def main() -> None:
     with running() as chain:
         print("The servers take turns:  ", ask(chain.client, 7, 8))
-        print("Port 23 is blocked:      ", ask(chain.client, 23, 2))
+        print("Port 23 is blocked:      ", ask(chain.client, 23, 2, timeout=0.2))
 
         opened = unibpf.sign(HERE.parent / "port_filter.c")
         (chain.share / "open.bundle").write_bytes(bytes(opened))
