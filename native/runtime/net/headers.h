@@ -1,4 +1,4 @@
-/* The headers of Ethernet, ARP, IP, UDP and ICMP as they lie in a packet, and their checksum. */
+/* The headers of Ethernet, IP, UDP and ICMP as they lie in a packet, and their checksum. */
 #pragma once
 
 #include "packet.h"
@@ -9,6 +9,7 @@
 enum { UB_ICMP = 1, UB_TCP = 6, UB_UDP = 17 };
 enum { UB_TYPE_IP = 0x0800, UB_TYPE_ARP = 0x0806, UB_TYPE_VLAN = 0x8100 };
 enum { UB_DONT_FRAGMENT = 0x4000, UB_MORE_FRAGMENTS = 0x2000, UB_FRAGMENT_OFFSET = 0x1fff };
+enum { UB_FIN = 1, UB_SYN = 2, UB_RST = 4, UB_PSH = 8, UB_ACK = 16 };
 
 struct ub_ethernet {
     uint8_t destination[6];
@@ -53,6 +54,9 @@ enum ub_icmp_type {
     UB_TIME_EXCEEDED = 11,
     UB_PARAMETER_PROBLEM = 12,
 };
+
+/* Codes of UB_UNREACHABLE. */
+enum { UB_NO_PROTOCOL = 2, UB_NO_PORT = 3, UB_NEEDS_FRAGMENTING = 4 };
 
 /* To or from network order. */
 static inline uint16_t ub_swap16(uint16_t number)

@@ -13,6 +13,7 @@
     DO(forwarding)                                                                                 \
     DO(fragmenter)                                                                                 \
     DO(icmp)                                                                                       \
+    DO(icmp_rewriter)                                                                              \
     DO(ip_header)                                                                                  \
     DO(ip_print)                                                                                   \
     DO(nat)                                                                                        \

@@ -56,7 +56,7 @@ static void reply(struct ub_element *element, const struct message *message,
     memcpy(body.ticket, self->ticket, sizeof(body.ticket));
     headers.udp.length = ub_swap16(sizeof(headers.udp) + size);
     headers.ip.length = ub_swap16(sizeof(headers.ip) + sizeof(headers.udp) + size);
-    headers.ip.checksum = ub_checksum(ub_sum(&headers.ip, sizeof(headers.ip), 0));
+    ub_set_ip_checksum(&headers.ip);
 
     struct ub_packet *packet = ub_packet_new(&element->pipeline->pool, sizeof(headers) + size);
     if (!packet || message->device == UB_NO_DEVICE) {
@@ -177,7 +177,7 @@ static bool read_message(const struct ub_packet *packet, struct message *message
         return false;
     memcpy(message->bytes, udp + 1, message->size);
     message->reply = (struct headers){
-        {.type = ub_swap16(0x800)},
+        {.type = ub_swap16(UB_TYPE_IP)},
         {5, 4, .ttl = 64, UB_UDP, .source = ip->destination, ip->source},
         {udp->destination, udp->source},
     };

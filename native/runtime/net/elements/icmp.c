@@ -3,7 +3,7 @@
 #include "net/element.h"
 #include "net/headers.h"
 
-enum { ERROR_TTL = 200, REPLY_TTL = 255, NEEDS_FRAGMENTING = 4, AT_POINTER = 0 };
+enum { ERROR_TTL = 200, REPLY_TTL = 255, AT_POINTER = 0 };
 
 struct reporter {
     uint32_t source;
@@ -85,7 +85,7 @@ static bool points_at_problem(const struct reporter *self)
 
 static uint32_t detail_of(const struct reporter *self, const struct ub_packet *packet)
 {
-    if (self->type == UB_UNREACHABLE && self->code == NEEDS_FRAGMENTING)
+    if (self->type == UB_UNREACHABLE && self->code == UB_NEEDS_FRAGMENTING)
         return __builtin_bswap32(self->path_mtu);
     if (self->type == UB_REDIRECT)
         return packet->destination;

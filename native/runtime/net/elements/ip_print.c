@@ -3,9 +3,7 @@
 #include "net/print.h"
 
 enum { ICMP_TYPES = 256, PROTOCOLS = 257 }; /* tables of names; lower ones are for ICMP codes */
-enum { NO_PROTOCOL = 2, NO_PORT = 3, NEEDS_FRAGMENTING = 4 };
 enum { TCP_SEQUENCE = 4, TCP_ACKNOWLEDGED = 8, TCP_WORDS = 12, TCP_FLAGS = 13, TCP_WINDOW = 14 };
-enum { FIN = 1, SYN = 2, RST = 4, PSH = 8, ACK = 16 };
 
 struct name {
     uint16_t table;
@@ -89,15 +87,15 @@ static bool write_tcp(struct line *line, uint32_t packet_length)
     if (line->body.size < TCP_WINDOW)
         return false;
     uint8_t flags = line->body.start[TCP_FLAGS];
-    ub_print(&line->text, " %s%s%s%s%s", flags & SYN ? "S" : "", flags & FIN ? "F" : "",
-             flags & RST ? "R" : "", flags & PSH ? "P" : "", flags % ACK ? "" : ".");
+    ub_print(&line->text, " %s%s%s%s%s", flags & UB_SYN ? "S" : "", flags & UB_FIN ? "F" : "",
+             flags & UB_RST ? "R" : "", flags & UB_PSH ? "P" : "", flags % UB_ACK ? "" : ".");
     uint32_t length = ub_swap16(line->ip->length);
     uint32_t span = length - ub_header_size(line->ip) - 4 * (line->body.start[TCP_WORDS] >> 4) +
-                    !!(flags & SYN) + !!(flags & FIN);
+                    !!(flags & UB_SYN) + !!(flags & UB_FIN);
     uint32_t sequence = number_at(line, TCP_SEQUENCE, 4);
     ub_print(&line->text, " %u:%u(%d,%u,%u)", sequence, sequence + span, (int32_t)span,
              packet_length, length);
-    if (flags & ACK)
+    if (flags & UB_ACK)
         ub_print(&line->text, " ack %u", number_at(line, TCP_ACKNOWLEDGED, 4));
     if (line->body.size < TCP_WINDOW + 2)
         return false;
@@ -125,14 +123,14 @@ static bool write_unreachable(struct line *line, uint8_t code)
     write_name(line, UB_UNREACHABLE, code, "code ");
     if (!quotes)
         return false;
-    if (code == NEEDS_FRAGMENTING && number_at(line, 6, 2))
+    if (code == UB_NEEDS_FRAGMENTING && number_at(line, 6, 2))
         ub_print(&line->text, " (mtu %u)", number_at(line, 6, 2));
-    if (code == NO_PROTOCOL || code == NO_PORT)
-        write_name(line, PROTOCOLS, quoted->protocol, code == NO_PORT ? "protocol " : "");
+    if (code == UB_NO_PROTOCOL || code == UB_NO_PORT)
+        write_name(line, PROTOCOLS, quoted->protocol, code == UB_NO_PORT ? "protocol " : "");
     size_t ports = sizeof(struct ub_icmp) + ub_header_size(quoted);
-    if (code == NO_PORT && line->body.size >= ports + 4)
+    if (code == UB_NO_PORT && line->body.size >= ports + 4)
         ub_print(&line->text, "/%u", number_at(line, ports + 2, 2));
-    return code != NO_PORT || line->body.size >= ports + 4;
+    return code != UB_NO_PORT || line->body.size >= ports + 4;
 }
 
 static bool write_icmp(struct line *line)
