@@ -3,7 +3,6 @@
 from scapy.layers.inet import IP, UDP
 
 INSIDE, OUTSIDE, PEER = "10.0.0.2", "192.0.2.1", "198.51.100.7"
-SECOND = 10**9
 
 
 def ip(payload, source=INSIDE, destination=PEER, **fields):

@@ -28,6 +28,10 @@ def test_named_anonymous_and_inline_declarations():
     assert links(text) == ["Strip@4[0] [0]c", "a[0] [0]Strip@4", "c[0] [0]late"]
 
 
+def test_an_anonymous_element_takes_no_name_that_is_declared():
+    assert links("Discard@3 :: Idle; Idle -> Discard") == ["Idle@2[0] [0]Discard@4"]
+
+
 @pytest.mark.parametrize(
     "wiring",
     [
@@ -151,6 +155,8 @@ def test_a_file_as_editors_save_it(tmp_path, save):
         ("define($a " + "x" * 5000 + ", $b " + "$a" * 5000 + ")", "limit of 16 MiB"),
         ("Idle -> Queue(300000) -> Discard", "at most 262144 packets"),
         ("FromDevice(8) -> Discard", "has 8 devices"),
+        (f"FromDevice({'9' * 5000}) -> Discard", "name has at most 255 characters"),
+        ("a/b :: Idle; a :: {b :: Idle}", "1:20: a/b is declared twice"),
         ("// nothing", "has no elements"),
     ],
     ids=lambda value: value[:40],

@@ -6,7 +6,8 @@ import pytest
 from scapy.layers.inet import ICMP, TCP, UDP, IPOption_NOP
 
 import unibpf
-from tests.net.flows import INSIDE, OUTSIDE, PEER, SECOND, damaged, ip, numbered_flows
+from tests.net.flows import INSIDE, OUTSIDE, PEER, damaged, ip, numbered_flows
+from tests.net.packets import SECOND
 
 HIDE = f"pattern {OUTSIDE} 5000-5999# - - 0 1"
 OPTIONS = [IPOption_NOP()] * 4

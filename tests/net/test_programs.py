@@ -10,7 +10,8 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import ARP, Dot1AD, Dot1Q, Ether
 
 import unibpf
-from tests.net.flows import INSIDE, OUTSIDE, PEER, SECOND, damaged, ip, numbered_flows
+from tests.net.flows import INSIDE, OUTSIDE, PEER, damaged, ip, numbered_flows
+from tests.net.packets import SECOND
 
 ETHER = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
 OPTIONS = [IPOption_NOP()] * 8

@@ -54,6 +54,7 @@ class Flattener:
         )
         self._given = set(parameters)
         self._numbers = itertools.count(1)
+        self._names: set[str] = set()
         self._tunnels: dict[Node, str] = {}
         self._links: list[Link] = []
         self.nodes: list[Node] = []
@@ -135,7 +136,12 @@ class Flattener:
         if len(self.nodes) >= _native.MAX_ELEMENTS or number > 4 * _native.MAX_ELEMENTS:
             raise place.error(f"a pipeline has at most {_native.MAX_ELEMENTS} elements")
         found, label = self._class(kind, scope), str(kind) if isinstance(kind, str) else ""
+        while not name and f"{label}@{number}" in scope.elements:
+            number = next(self._numbers)
         full_name = scope.prefix + (name or f"{label}@{number}")
+        if full_name in self._names:  # as a/b is, beside a compound a that has a b
+            raise place.error(f"{full_name} is declared twice")
+        self._names.add(full_name)
         given = text.arguments(*self._inside(arguments), scope.variables) if arguments else []
         if isinstance(found, str):
             self.nodes.append(Node(full_name, found, place, given))

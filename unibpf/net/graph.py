@@ -19,6 +19,7 @@ from unibpf.plain import plain
 from unibpf.progress import Progress
 
 MAX_BUFFERS = 1 << 18
+_LARGE_BUFFER = 34  # takes the room of so many ordinary ones
 _SPARE_BUFFERS = 768  # for waves, and the copies that are made in them
 _DEVICE_BUFFERS = 512 + _native.MAX_BACKLOG  # the first are for its two rings
 
@@ -89,12 +90,16 @@ class Configuration:
         self.nodes[0].buffers += (
             _SPARE_BUFFERS + held + _DEVICE_BUFFERS * len(set(self.devices.values()))
         )
-        if sum(node.buffers + 34 * node.large_buffers for node in self.nodes) > MAX_BUFFERS:
-            largest = max(self.nodes, key=lambda node: node.buffers + 34 * node.large_buffers)
+        if sum(map(_room, self.nodes)) > MAX_BUFFERS:
+            largest = max(self.nodes, key=_room)
             raise largest.place.error(f"a pipeline can keep at most {MAX_BUFFERS} packets in all")
 
     def __repr__(self) -> str:
         return plain(f"<Configuration {self.file}: {len(self.nodes)} elements>")
+
+
+def _room(node: Node) -> int:
+    return node.buffers + _LARGE_BUFFER * node.large_buffers
 
 
 def _text_of(value: object) -> str:

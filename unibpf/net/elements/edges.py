@@ -8,10 +8,13 @@ from unibpf.net.values import boolean, choice, number
 
 _DEFAULT_LENGTH = 69  # as in Click, whose default text differs
 _LARGE_BUFFERS = 8
+_LONGEST_NAME = 255
 
 
 def _device(arguments: Arguments) -> None:
-    arguments.node.notes["device"] = arguments.positional("DEVNAME", values.name, "0")
+    name = arguments.node.notes["device"] = arguments.positional("DEVNAME", values.name, "0")
+    if len(name) > _LONGEST_NAME:
+        raise arguments.error(f"a device's name has at most {_LONGEST_NAME} characters")
     arguments.keyword("BURST", number(), 0)  # a wave takes what there is
 
 

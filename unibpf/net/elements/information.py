@@ -32,7 +32,7 @@ def _schedule_info(arguments: Arguments) -> None:
 
 @element("DriverManager", ports="0/0")
 def _driver_manager(arguments: Arguments) -> None:
-    """The host follows this script; see unibpf/net/driver.py."""
+    """The host follows this script; see unibpf/guests/driver.py."""
 
     def step(instruction: str) -> list[object]:
         verb, *rest = text.words(instruction) or [""]
