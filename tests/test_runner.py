@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from html.parser import HTMLParser
 from math import comb
@@ -18,7 +20,8 @@ import pytest
 
 from unibpf import Error, experiments
 from unibpf.cli import main
-from unibpf.experiments import Bars, Claim, Results, interval, spread
+from unibpf.experiments import Bars, Claim, Results, Table, interval, spread
+from unibpf.runner import formats, gauges
 
 COUNTING = '''
 """Counts its calls."""
@@ -197,6 +200,12 @@ def test_a_mistake_in_an_experiment_is_named(own, text, message):
         experiments.run(own(text))
 
 
+@pytest.mark.parametrize("word", ["nan", "inf"])
+def test_a_parameter_must_be_finite(own, word):
+    with pytest.raises(Error, match="share takes a number"):
+        experiments.run(own("def measure(run, share=0.5): ..."), parameters={"share": word})
+
+
 def test_files_may_have_a_byte_order_mark_and_windows_line_ends(own):
     def resave(path):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
@@ -259,6 +268,23 @@ def test_the_report(own, capsys):
     assert "Skipped own: there is no image" in page
 
 
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("--help ''", r"-\kern0pt-help '\kern0pt'"),
+        ('"a" !`', r"\texttt{\char34}a\texttt{\char34} !\textasciigrave{}"),
+        ("é ≤ ð 名", r"é \textbackslash{}u2264 \textbackslash{}xf0 \textbackslash{}u540d"),
+    ],
+)
+def test_latex_gets_only_what_it_can_set_as_it_is(text, written):
+    assert f"\n{written} \\\\\n" in formats.latex(Table("", "", ["Text"], [[text]]))
+
+
+def test_long_text_wraps_in_latex():
+    table = Table("", "", "abc", [["short", "long " * 9, spread([1])]])
+    assert r"{l>{\raggedright\arraybackslash}p{16em}r}" in formats.latex(table)
+
+
 def test_plotting_runs_no_code_that_a_result_names_and_leaves_nothing_stale(own):
     experiments.run(own(REPORTING))
     experiments.plot("results", "own.py")
@@ -299,6 +325,20 @@ def test_the_interval_is_the_narrowest_with_95_percent(count):
     low, high = interval(range(count))
     assert low + high == count - 1
     assert misses(low) <= 0.05 < misses(low + 1)
+
+
+def test_a_thread_that_ends_still_counts_for_the_cpu(monkeypatch):
+    def work():
+        while time.thread_time() < 0.02:
+            pass
+
+    def a_second_passes(_):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(work)
+        return 1
+
+    monkeypatch.setattr(gauges, "timed", a_second_passes)
+    assert gauges.cpu_percent(os.getpid(), 1) >= 2
 
 
 def test_figures_and_verdicts():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 import os
 import sys
 import traceback
@@ -68,7 +69,9 @@ def _typed(name: str, value: object, default: object) -> Any:
     try:
         if kind is bool:
             return _TRUTHS[str(value).lower()]
-        return (kind if kind in _KINDS else str)(str(value))
+        typed = (kind if kind in _KINDS else str)(str(value))
+        json.dumps(typed, allow_nan=False)  # as the results will
+        return typed
     except (KeyError, ValueError):
         raise Error(f"the parameter {name} takes {_KINDS[kind]}, not {value!r}") from None
 

@@ -15,7 +15,17 @@ _LATEX = str.maketrans(
     | {c: f"{{{c}}}" for c in "[]*"}  # which would be arguments of the line's end before them
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "µ": r"\textmu{}"}
+    | {
+        '"': r"\texttt{\char34}",
+        "`": r"\textasciigrave{}",
+        "\N{GREEK SMALL LETTER MU}": r"\textmu{}",
+    }
 )
+# pdflatex stops at a character that its default fonts lack.
+_NOT_IN_LATEX = re.compile(
+    r"[^ -~¡-ž\u2010-\u2016\u2018\u2019“”†‡•…‰€™←-↓\u03bc]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]"
+)
+_LONGEST_UNWRAPPED = 40
 
 
 def _lines(table: Table, quote: Callable[[str], str]) -> list[list[str]]:
@@ -62,14 +72,28 @@ def comma_separated(table: Table) -> str:
     return out.getvalue()
 
 
+def _for_latex(text: str) -> str:
+    spelled = _NOT_IN_LATEX.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return re.sub(r"([-',])(?=\1)", r"\1\\kern0pt", spelled.translate(_LATEX))  # no ligature
+
+
+def _latex_columns(table: Table) -> Iterator[str]:
+    for numeric, cells in zip(_numeric(table), zip(*_lines(table, str), strict=True), strict=True):
+        wraps = max(map(len, cells)) > _LONGEST_UNWRAPPED
+        yield "r" if numeric else r">{\raggedright\arraybackslash}p{16em}" if wraps else "l"
+
+
 def latex(table: Table) -> str:
-    """It needs the package booktabs."""
-    heading, *rows = (
-        " & ".join(row) + r" \\" for row in _lines(table, lambda t: t.translate(_LATEX))
-    )
-    columns = "".join("lr"[wide] for wide in _numeric(table))
-    lines = f"% {plain(table.title)}", rf"\begin{{tabular}}{{{columns}}}", r"\toprule", heading
-    return "\n".join([*lines, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+    """Long text wraps, and a table that is still wider than the line shrinks to fit it."""
+    heading, *rows = (" & ".join(row) + r" \\" for row in _lines(table, _for_latex))
+    start = [
+        f"% {plain(table.title)}",
+        r"% It needs \usepackage{array,booktabs,graphicx}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{''.join(_latex_columns(table))}}}",
+    ]
+    body = r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"
+    return "\n".join([*start, *body, r"\end{tabular}}", ""])
 
 
 def html(table: Table, classes: Sequence[str] = ()) -> str:

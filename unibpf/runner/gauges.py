@@ -1,12 +1,13 @@
 """Small instruments that several experiments use."""
 
+import ctypes
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from time import perf_counter, sleep
+from time import clock_gettime, perf_counter, sleep
 
-from unibpf import Extension
+from unibpf import Error, Extension
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -29,12 +30,10 @@ def attached(probe: Extension, function: str) -> Iterator[None]:
 
 
 def cpu_percent(pid: int | None, seconds: float) -> float:
-    """Of all of a process's threads."""
-
-    def used() -> float:
-        threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-        return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
-
-    before = used()
+    """Of all of a process's threads, even those that end meanwhile."""
+    clock = ctypes.c_int()
+    if not pid or ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise Error(f"there is no process {pid}")
+    before = clock_gettime(clock.value)
     elapsed = timed(lambda: sleep(seconds))
-    return 100 * (used() - before) / elapsed
+    return 100 * (clock_gettime(clock.value) - before) / elapsed
