@@ -18,6 +18,7 @@ from unibpf.experiments import (
     functions,
     instructions,
     memory,
+    traffic,
 )
 from unibpf.experiments import security as table
 from unibpf.experiments.workloads import workloads
@@ -111,6 +112,13 @@ def test_images(least):
     assert sizes["specialised"] < sizes["full"]
 
 
+@pytest.mark.parametrize("name", ["images", "fleet"])
+def test_without_qemu_it_is_skipped(name, tmp_path, monkeypatch):
+    for arch in unibpf.tools.QEMU:
+        monkeypatch.setitem(unibpf.tools.QEMU, arch, unibpf.tools.Tool("QEMU", "", "", ()))
+    assert experiments.run(name, out=tmp_path)[name].skipped[name].startswith("QEMU is missing")
+
+
 def test_reconfiguration(least):
     results, shown = least("reconfiguration", {"rounds": 1, "replaces": 5}, FUNCTIONS=["pass"])
     assert [each["frames"] > 0 for each in results.facts.values()] == [True, True]
@@ -140,6 +148,13 @@ def test_a_pipeline_runs_on_the_engine_that_its_label_names(engine):
 def test_throughput(least):
     _, shown = least("throughput", SCENARIOS=["strip-ether-vlan-header"], CHAINS=["no element"])
     assert [len(each) for each in figures(shown)["bytes"].values()] == [5]
+
+
+@pytest.mark.parametrize("size", [60, 61])
+def test_a_frame_of_any_size_has_right_checksums(click, size):
+    pipeline = click("FromDevice -> CheckIPHeader(14) -> CheckUDPHeader -> ToDevice")
+    frame = traffic.sized(size, tagged=False)
+    assert (len(frame), pipeline.process([frame])) == (size, [frame])
 
 
 def test_latency(least):

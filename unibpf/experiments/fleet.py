@@ -13,7 +13,18 @@ from unittest.mock import patch
 
 import unibpf
 from unibpf import tools
-from unibpf.experiments import PROGRAMS, Bars, Exhibit, Lines, Results, Run, Table, spread, timed
+from unibpf.experiments import (
+    PROGRAMS,
+    Bars,
+    Exhibit,
+    Lines,
+    Results,
+    Run,
+    Table,
+    percent_more,
+    spread,
+    timed,
+)
 from unibpf.guests import qemu, remote
 from unibpf.guests.machine import Machine
 from unibpf.guests.settings import Settings
@@ -115,8 +126,7 @@ def _cost(run: Run, store: str, flows: int, rounds: int) -> None:
 
     with unibpf.boot(pipeline=pipeline) as guest:
         rates = run.compare(RATE, {ALONE: rate, REPLICATED: replicated}, rounds)
-    pairs = zip(rates[REPLICATED], rates[ALONE], strict=True)
-    run.record(COST, REPLICATED, [100 * (1 - some / all_) for some, all_ in pairs])
+    run.record(COST, REPLICATED, [-more for more in percent_more(rates, REPLICATED, ALONE)])
 
 
 def _window(run: Run, flows: int, chance: Random) -> float:
@@ -159,7 +169,7 @@ def _store(run: Run) -> Iterator[str]:
 
 
 def measure(run: Run, rounds: int = 9) -> None:
-    run.need(tools.QEMU[tools.HOST])
+    run.need_qemu()
     for size in run.cases(run.pick((5, 10, 20, 30, 40, 50), quick=(5, 10))):
         _rollouts(run, size, rounds)
     loads = {f"{flows:,} busy flows": flows for flows in run.pick((100, 10_000), quick=(100,))}

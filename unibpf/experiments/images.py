@@ -55,6 +55,7 @@ def _idle_percent(run: Run) -> float:
 
 
 def measure(run: Run, rounds: int = 15) -> None:
+    run.need_qemu()
     full = Machine()
     for case in run.cases(WORKLOADS):
         workload, image = WORKLOADS[case], run.folder / case

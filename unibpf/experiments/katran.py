@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 import unibpf
 from unibpf.experiments import packets
+from unibpf.experiments.packets import ICMP, TCP, UDP
 
 _DROP, _PASS, _TX = 1, 2, 3
-_ICMP, _TCP, _UDP, _ICMP6 = 1, 6, 17, 58
+_ICMP6 = 58
 _REALS = "10.9.0.1", "fc00:9::1"
 # A service's address and protocol, and the index of its one real server.
 _SERVICES = (
-    ("10.8.0.1", _TCP, 0),
-    ("10.8.0.1", _UDP, 0),
-    ("10.8.0.2", _TCP, 1),
-    ("fc00:8::1", _TCP, 1),
+    ("10.8.0.1", TCP, 0),
+    ("10.8.0.1", UDP, 0),
+    ("10.8.0.2", TCP, 1),
+    ("fc00:8::1", TCP, 1),
 )
 
 
@@ -28,7 +29,7 @@ class Route(NamedTuple):
 
     def packet(self) -> bytes:
         address = ip_address(self.destination).packed
-        protocol = _ICMP if self.protocol == _ICMP6 else self.protocol
+        protocol = ICMP if self.protocol == _ICMP6 else self.protocol
         source, ports = address[:-2] + b"\7\7", struct.pack("!HH", 31337, 443)
         flow = packets.Flow(bytes(range(2, 14)), b"", source, address, protocol, ports, 64, b"")
         frame = bytearray(packets.frame(flow, self.flags, 18, Random(0)))
@@ -40,15 +41,15 @@ class Route(NamedTuple):
 
 
 ROUTES = {
-    "UDP over IPv4": Route("10.8.0.1", _UDP, _TX),
-    "TCP over IPv4": Route("10.8.0.1", _TCP, _TX),
-    "a new TCP connection": Route("10.8.0.1", _TCP, _TX, packets.SYN),
-    "IPv4 to an IPv6 server": Route("10.8.0.2", _TCP, _TX),
-    "TCP over IPv6": Route("fc00:8::1", _TCP, _TX),
-    "an IPv4 ping": Route("10.8.0.1", _ICMP, _TX),
+    "UDP over IPv4": Route("10.8.0.1", UDP, _TX),
+    "TCP over IPv4": Route("10.8.0.1", TCP, _TX),
+    "a new TCP connection": Route("10.8.0.1", TCP, _TX, packets.SYN),
+    "IPv4 to an IPv6 server": Route("10.8.0.2", TCP, _TX),
+    "TCP over IPv6": Route("fc00:8::1", TCP, _TX),
+    "an IPv4 ping": Route("10.8.0.1", ICMP, _TX),
     "an IPv6 ping": Route("fc00:8::1", _ICMP6, _TX),
-    "for no service": Route("10.8.0.9", _TCP, _PASS),
-    "a fragment": Route("10.8.0.1", _TCP, _DROP),
+    "for no service": Route("10.8.0.9", TCP, _PASS),
+    "a fragment": Route("10.8.0.1", TCP, _DROP),
 }
 
 

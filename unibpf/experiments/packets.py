@@ -5,8 +5,8 @@ import struct
 from typing import NamedTuple
 
 FIN, SYN, ACK = 0x01, 0x02, 0x10
-_ICMP, _TCP, _UDP = 1, 6, 17
-_PORTS = {_TCP: [22, 23, 80, 80, 80, 443, 443, 443, 8080], _UDP: [53, 53, 443, 40000], _ICMP: [1]}
+ICMP, TCP, UDP = 1, 6, 17
+_PORTS = {TCP: [22, 23, 80, 80, 80, 443, 443, 443, 8080], UDP: [53, 53, 443, 40000], ICMP: [1]}
 # A segment size of 1460 or 1360, before or after a window scale, timestamps and the like.
 _OPTIONS = [
     bytes.fromhex(each)
@@ -57,7 +57,7 @@ def flows(count: int, chance: random.Random) -> list[Flow]:
     made = []
     for _ in range(count):
         size = chance.choice([4] * 9 + [16])
-        protocol = chance.choice([_TCP] * 14 + [_UDP] * 5 + [_ICMP])
+        protocol = chance.choice([TCP] * 14 + [UDP] * 5 + [ICMP])
         port = chance.choice(_PORTS[protocol])
         labels = chance.choices(_WORDS, k=chance.randint(1, 3))
         labels += b"%x" % chance.getrandbits(24), chance.choice([b"com", b"org", b"net"])
@@ -80,11 +80,23 @@ def _checksum(data: bytes) -> bytes:
     return (-int.from_bytes(data + bytes(len(data) % 2)) % 0xFFFF).to_bytes(2)
 
 
+def _with_checksum(data: bytes, at: int, pseudo_header: bytes = b"") -> bytes:
+    return data[:at] + _checksum(pseudo_header + data) + data[at + 2 :]
+
+
+def ipv4(protocol: int, addresses: bytes, body: bytes, identifier: int = 1) -> bytes:
+    """Fills in the checksum of the body too."""
+    pseudo = (addresses + struct.pack("!HH", protocol, len(body))) * (protocol != ICMP)
+    header = struct.pack("!BxHH2xBB2x", 0x45, 20 + len(body), identifier, 64, protocol)
+    at = {ICMP: 2, TCP: 16, UDP: 6}[protocol]
+    return _with_checksum(header + addresses, 10) + _with_checksum(body, at, pseudo)
+
+
 def frame(flow: Flow, flags: int, size: int, chance: random.Random) -> bytes:
     """With right checksums, and about `size` bytes of payload. `flags` are TCP's."""
     port = int.from_bytes(flow.ports[2:])
     payload = chance.randbytes(size)
-    if flow.protocol == _TCP:
+    if flow.protocol == TCP:
         options = chance.choice(_OPTIONS) if flags & SYN else b""
         if port == 80 and size > 100:
             path = b"/".join(chance.choices(_WORDS, k=chance.randint(1, 3)))
@@ -93,7 +105,7 @@ def frame(flow: Flow, flags: int, size: int, chance: random.Random) -> bytes:
         fields = struct.pack("!BBH", (20 + len(options)) << 2, flags, 29200)
         before = flow.ports + chance.randbytes(8) + fields
         after = bytes(2) + options + payload * (flags == ACK)
-    elif flow.protocol == _UDP:
+    elif flow.protocol == UDP:
         if port == 53:
             payload = chance.randbytes(2) + b"\1\0\0\1" + bytes(6) + flow.name + b"\0\0\1\0\1"
         after = payload + bytes(len(payload) % 2)
@@ -102,7 +114,7 @@ def frame(flow: Flow, flags: int, size: int, chance: random.Random) -> bytes:
         before, after = b"\x08\x00", flow.ports + payload[:56]
     length, addresses = len(before) + 2 + len(after), flow.source + flow.destination
     pseudo = addresses + struct.pack("!HH", flow.protocol, length)
-    transport = before + _checksum(pseudo * (flow.protocol != _ICMP) + before + after) + after
+    transport = before + _checksum(pseudo * (flow.protocol != ICMP) + before + after) + after
     if len(flow.source) == 16:
         ip = struct.pack("!HB3xHBB", 0x86DD, 0x60, length, flow.protocol, flow.ttl)
     else:

@@ -7,7 +7,9 @@ from ipaddress import IPv4Address
 from random import Random
 from typing import NamedTuple
 
-_PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17}
+from unibpf.experiments.packets import ACK, ICMP, TCP, UDP, ipv4
+
+_PROTOCOLS = {"icmp": ICMP, "tcp": TCP, "udp": UDP}
 _SERVICES = (21, 22, 23, 25, 53, 80, 110, 123, 143, 161, 389, 443, 445, 993, 3306, 5432, 8080)
 _ANY_PORT = range(65536)
 _ETHERNET = bytes.fromhex("020000000002 020000000001 0800")
@@ -83,21 +85,13 @@ def _text(rule: _Rule) -> str:
 def _frame(random: Random, rule: _Rule) -> bytes:
     addresses = struct.pack("!II", random.choice(rule.source), random.choice(rule.destination))
     ports = random.choice(rule.source_ports), random.choice(rule.destination_ports)
-    protocol, payload = _PROTOCOLS[rule.protocol], random.randbytes(random.choice((18, 64, 200)))
+    payload = random.randbytes(random.choice((18, 64, 200)))
     if rule.protocol == "icmp":
-        body = with_checksum(struct.pack("!BBHI", 8, 0, 0, random.getrandbits(32)) + payload, 2)
+        header = struct.pack("!BBHI", 8, 0, 0, random.getrandbits(32))
     else:
-        tcp = struct.pack("!HHIIBBHI", *ports, random.getrandbits(32), 1, 0x50, 0x10, 8192, 0)
-        udp = struct.pack("!HHHH", *ports, 8 + len(payload), 0)
-        header, at = (tcp, 16) if rule.protocol == "tcp" else (udp, 6)
-        pseudo = addresses + struct.pack("!HH", protocol, len(header + payload))
-        body = with_checksum(header + payload, at, pseudo)
-    ip = struct.pack(
-        "!BBHHHBBH", 0x45, 0, 20 + len(body), random.getrandbits(16), 0, 64, protocol, 0
-    )
-    return _ETHERNET + with_checksum(ip + addresses, 10) + body
-
-
-def with_checksum(data: bytes, at: int, pseudo_header: bytes = b"") -> bytes:
-    checksum = -int.from_bytes(pseudo_header + data) % 0xFFFF
-    return data[:at] + checksum.to_bytes(2) + data[at + 2 :]
+        tcp = struct.pack("!HHIIBBHI", *ports, random.getrandbits(32), 1, 0x50, ACK, 8192, 0)
+        header = (
+            tcp if rule.protocol == "tcp" else struct.pack("!HHHH", *ports, 8 + len(payload), 0)
+        )
+    protocol = _PROTOCOLS[rule.protocol]
+    return _ETHERNET + ipv4(protocol, addresses, header + payload, random.getrandbits(16))

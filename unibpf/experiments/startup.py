@@ -62,9 +62,7 @@ def _built_in() -> dict[str, float]:
 
 def _first_packet(configuration: unibpf.Configuration) -> float:
     with ExitStack() as held:
-        count = len(
-            {node.notes["device"] for node in configuration.nodes if "device" in node.notes}
-        )
+        count = len(set(configuration.devices.values()))
         cables = [held.enter_context(unibpf.HostCable()) for _ in range(count)]
         start = perf_counter()
         guest = held.enter_context(unibpf.boot(pipeline=configuration, devices=cables))

@@ -8,7 +8,7 @@ from ipaddress import IPv4Address
 from random import Random
 
 from unibpf.experiments import PROGRAMS
-from unibpf.experiments.rules import with_checksum
+from unibpf.experiments.packets import ACK, ICMP, TCP, UDP, ipv4
 from unibpf.net.graph import default_mac
 
 FLOWS = 4000
@@ -26,16 +26,13 @@ def _ip(text: str) -> bytes:
 def _frame(
     device: int, protocol: int, addresses: bytes, ports: tuple[int, int], size: int
 ) -> bytes:
-    tcp = struct.pack("!HHIIBBHI", *ports, 1, 1, 0x50, 0x10, 8192, 0)
-    body = (tcp if protocol == 6 else struct.pack("!HHHH", *ports, 8 + size, 0)) + bytes(size)
-    pseudo = addresses + struct.pack("!HH", protocol, len(body))
-    ip = struct.pack("!BBHHHBBH", 0x45, 0, 20 + len(body), 1, 0, 64, protocol, 0) + addresses
-    body = with_checksum(body, 16 if protocol == 6 else 6, pseudo)
-    return _mac(device) + _PEER + b"\x08\0" + with_checksum(ip, 10) + body
+    tcp = struct.pack("!HHIIBBHI", *ports, 1, 1, 0x50, ACK, 8192, 0)
+    header = tcp if protocol == TCP else struct.pack("!HHHH", *ports, 8 + size, 0)
+    return _mac(device) + _PEER + b"\x08\0" + ipv4(protocol, addresses, header + bytes(size))
 
 
 _HOSTS = _ip("10.0.0.2") + _ip("10.0.1.2")
-_NUMBERED = _frame(0, 17, _HOSTS, (1024, 80), 18)[:-4]
+_NUMBERED = _frame(0, UDP, _HOSTS, (1024, 80), 18)[:-4]
 
 
 def _arp_reply(device: int, sender: str, target: str) -> bytes:
@@ -47,7 +44,7 @@ def _arp_reply(device: int, sender: str, target: str) -> bytes:
 
 def _shape(random: Random) -> tuple[int, int]:
     """A protocol, and the size of a payload."""
-    return random.choice((6, 6, 17)), random.choice((18, 18, 100, 500))
+    return random.choice((TCP, TCP, UDP)), random.choice((18, 18, 100, 500))
 
 
 def numbered(number: int) -> bytes:
@@ -58,14 +55,13 @@ def numbered(number: int) -> bytes:
 def sized(size: int, *, tagged: bool) -> bytes:
     """A UDP frame, with or without a VLAN tag."""
     tag = b"\x81\0\0\7" * tagged
-    frame = _frame(0, 17, _HOSTS, (1024, 80), size - 42 - len(tag))
+    frame = _frame(0, UDP, _HOSTS, (1024, 80), size - 42 - len(tag))
     return frame[:12] + tag + frame[12:]
 
 
 def ping(number: int) -> bytes:
-    icmp = with_checksum(struct.pack("!BBHI56x", 8, 0, 0, number), 2)
-    ip = struct.pack("!BBHHHBBH", 0x45, 0, 20 + len(icmp), 1, 0, 64, 1, 0) + _HOSTS
-    return _mac(0) + _PEER + b"\x08\0" + with_checksum(ip, 10) + icmp
+    echo = struct.pack("!BBHI56x", 8, 0, 0, number)
+    return _mac(0) + _PEER + b"\x08\0" + ipv4(ICMP, _HOSTS, echo)
 
 
 def answers(reply: bytes, ping: bytes) -> bool:
