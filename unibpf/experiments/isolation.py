@@ -104,7 +104,7 @@ def _compiling(run: Run, workload: Workload) -> None:
     def compiling() -> dict[str, float]:
         checks: list[float] = []
         with patch.object(checker, "check", lambda *a: checks.append(timed(partial(check, *a)))):
-            whole = timed(partial(build._compile, programs, spec.architecture, options))
+            whole = timed(partial(build.compile_checked, programs, spec.architecture, options))
         if not checks:
             raise unibpf.Error("the machine code was not checked")
         return {COMPILING: whole * 1e3, CHECKING: sum(checks) * 1e3}

@@ -65,8 +65,7 @@ class _Build:
             raise self.verdict.denial
 
     def compile(self) -> None:
-        """With the check of the machine code."""
-        self.code = build._compile([self.program], self.spec.architecture, self.options)
+        self.code = build.compile_checked([self.program], self.spec.architecture, self.options)
 
     def sign(self) -> None:
         claims = Claims(self.spec.abi, verified=True, verifier=self.options.verifier.name)
