@@ -178,7 +178,7 @@ def build(
             progress.what = f"Making machine code of {file.path.name}"
             wanted = (options.architectures or [spec.architecture]) if native else []
             targets = sorted({architectures.named(each).name for each in wanted})
-            machine_code = {each: _compile(programs, each, options) for each in targets}
+            machine_code = {each: compile_checked(programs, each, options) for each in targets}
         claims = replace(_claims(spec, options, verify), not_before=not_before, not_after=not_after)
         bundle = assemble(programs, machine_code, claims, str(file.path), key)
         if entry:
@@ -219,7 +219,7 @@ def _claims(spec: Spec, options: Options, verified: bool) -> Claims:
     )
 
 
-def _compile(
+def compile_checked(
     programs: Sequence[Program], target: str, options: Options
 ) -> architectures.MachineCode:
     from unibpf.toolchain import checker, native
