@@ -16,8 +16,12 @@ from unibpf import Configuration, Denied, Error, HostCable, Key, images
 from unibpf.guests.image import Image
 from unibpf.guests.machine import Machine
 from unibpf.images.needs import KINDS
+from unibpf.net import bundle as pipelines
+from unibpf.toolchain.bundle import Claims
+from unibpf.toolchain.prevail import Prevail
 
 FIREWALL = "programs/net/chain/firewall.click"
+PROBE = "programs/probes/count.c"
 ARCHITECTURES = pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
 
 
@@ -135,7 +139,7 @@ def test_other_engines_and_programs_for_later(image, engine):
 @ARCHITECTURES
 def test_a_hook_is_attached_at_boot_and_a_probe_later(image, c, arch):
     hooks = {"allow_file": c("MAIN { return 0; }")}
-    images.build(image, "programs/probes/count.c", app="httpd", hooks=hooks, arch=arch)
+    images.build(image, PROBE, app="httpd", hooks=hooks, arch=arch)
     with unibpf.boot(image) as guest:
         assert fetch(guest) == 403
         probe, refuser = guest.extensions
@@ -184,13 +188,15 @@ def test_bundles_need_no_private_key(image, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"keys": []}, "would not trust"),
+        ({"keys": []}, "would refuse hash: this guest trusts no key"),
         ({"keep": ["bpf_map_lookup"]}, "did you mean bpf_map_lookup_elem"),
         ({"budget": 0}, "budget must be from 1"),
         ({"keep": "jit"}, "keep is a list"),
         ({"without": ["native"]}, "can be left out, not native"),
         ({"app": "httpd", "without": ["pci", "mmio"]}, "virtio-net needs mmio or pci"),
         ({"hooks": {"allow_file": HASH}}, "no hook allow_file"),
+        ({"app": "httpd", "hooks": {"open": HASH}}, "no hook open; httpd has: allow_file"),
+        ({"app": "httpd", "hooks": {"allow_file": PROBE}}, "type executable, not tracer"),
         ({"app": "nginx"}, "no app nginx"),
         ({"later": ["programs/security/out_of_bounds.c"]}, "out_of_bounds.c"),
         ({"pipelines": FIREWALL}, "did you mean pipeline"),
@@ -205,13 +211,43 @@ def test_refusals_leave_no_file(image, options, cause):
 def test_a_bundle_that_could_not_boot_is_refused(image):
     past = {"not_before": timedelta(days=-2), "not_after": timedelta(days=-1)}
     for options, cause in [
-        ({"verify": False}, "needs allow_unverified"),
+        ({"verify": False}, "without allow_unverified"),
         ({"architectures": ["x86_64"]}, "no native code for aarch64"),
-        (past, "has expired"),
+        (past, r"expired \d+ seconds ago"),
+        ({"not_before": timedelta(days=1)}, "not valid for another"),
     ]:
         bundle = unibpf.sign(HASH, **{"architectures": ["aarch64"]} | options)
         with pytest.raises(Error, match=cause):
             images.build(image, bundle, arch="aarch64")
+
+
+def test_what_only_the_guests_own_checks_find(image, here, tmp_path):
+    with pytest.raises(Error, match="cannot have the privileged type tracer"):
+        images.build(image, unibpf.sign(PROBE, verify=False), allow_unverified=True)
+
+    configuration, signed = Configuration("FromDevice -> Discard"), tmp_path / "signed"
+    key = Key()
+    signed.write_bytes(pipelines.sign(configuration, here.spec, key, Claims(here.spec.abi + 1)))
+    for keys, cause in [(None, "does not trust"), ([key], "made for ABI")]:
+        with pytest.raises(Error, match=f"would refuse the pipeline: .*{cause}"):
+            images.build(image, pipeline=signed, keys=keys)
+
+    isolated = unibpf.sign(HASH, isolation="hardware")
+    with pytest.raises(Error, match="only the engine native has hardware isolation"):
+        images.build(image, isolated, engine="jit")
+    images.build(image, isolated)  # whatever this CPU has
+    assert bytes(isolated) in image.read_bytes()
+
+
+def test_a_second_analysis_verifies_nothing(monkeypatch):
+    first = images.analyze(HASH).as_dict()
+    monkeypatch.delattr(Prevail, "verify")
+    assert images.analyze(HASH).as_dict() == first
+
+
+def test_an_output_that_cannot_be_looked_at(tmp_path):
+    with pytest.raises(Error, match=r"cannot write .*too long"):
+        images.build(tmp_path / ("x" * 300))
 
 
 def test_an_image_for_export_only_is_not_booted(image):
@@ -244,7 +280,7 @@ def test_bundles_up_to_the_limit(image, c):
 @pytest.mark.parametrize("option", ["--hook", "--param"])
 def test_a_repeated_name_is_refused(option):
     done = cli("image", "analyze", option, "a=1", option, "a=2")
-    assert f"{option} a is given twice" in done.stderr
+    assert f"{option} got a twice" in done.stderr
 
 
 def test_a_program_that_names_its_file_is_the_same_in_every_folder(tmp_path):

@@ -13,7 +13,7 @@ import unibpf
 from tests.support import HASH, MACHINE, cli
 from unibpf import Device, Error, Key, images
 from unibpf.guests.machine import MARK, Machine
-from unibpf.images import building
+from unibpf.images import admission
 from unibpf.net import bundle as pipelines
 from unibpf.net.graph import Configuration, default_mac
 from unibpf.toolchain.bundle import Claims
@@ -104,6 +104,12 @@ def test_names_stay_text_in_xml_and_commands(tmp_path):
         ("libvirt", {"name": "a/b"}, "no / in a name"),
         ("libvirt", {"command_line": "\x1b"}, "printable"),
         ("libvirt", {"app": "httpd"}, "a network for each of: httpd"),
+        (
+            "libvirt",
+            {"app": "httpd", "networks": [Device("a", default_mac(0))]},
+            "52:54:00:12:34:56",
+        ),
+        ("libvirt", {"app": "nginx", "image": Machine().path}, "has no app nginx"),
         ("libvirt", {"keys": [Key()] * 17}, "at most 16 keys"),
         ("libvirt", {"memory": 3000}, "from 8 to 2048"),
         ("libvirt", {"memory": 1}, "from 8 to 2048"),
@@ -158,9 +164,9 @@ def test_an_expired_image_is_refused(out, tmp_path, here, monkeypatch, what):
         configuration = Configuration("FromDevice -> Discard")
         signed.write_bytes(pipelines.sign(configuration, here.spec, signing_key(None), claims))
         options["pipeline"] = signed
-    with pytest.raises(Error, match="has expired"):
+    with pytest.raises(Error, match=r"expired \d+ seconds ago"):
         images.build(image, *programs, **options)
-    monkeypatch.setattr(building, "_check_admission", lambda *_: None)  # as if built in time
+    monkeypatch.setattr(admission, "check_bundles", lambda *_: None)  # as if built in time
     assert images.build(image, *programs, **options).expires == past
     with pytest.raises(Error, match="expired at 2020-01-02"):
         images.export("libvirt", out, image)

@@ -47,6 +47,10 @@ class Libvirt:
         self.prefix = [*user, "env", f"HOME={folder}", *places, "LIBVIRT_AUTOSTART=0"]
         self.virsh = [*self.prefix, "virsh", "--quiet", "--connect", "qemu:///session"]
 
+    def answers(self):
+        """Its socket's file is there before it does."""
+        return not subprocess.run([*self.virsh, "uri"], capture_output=True).returncode
+
     def run(self, *words):
         done = subprocess.run([*self.virsh, *words], capture_output=True, text=True, timeout=120)
         assert not done.returncode, done.stderr
@@ -83,7 +87,7 @@ def libvirt():
             os.chown(each, 65534, 65534)
         with subprocess.Popen([*own.prefix, "/usr/sbin/libvirtd"], cwd=name) as daemon:
             try:
-                eventually((own.folder / "libvirt/libvirt-sock").exists)
+                eventually(own.answers)
                 yield own
             finally:
                 daemon.terminate()

@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from unibpf import _native, files
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from unibpf import files
 from unibpf.errors import Error
 from unibpf.guests import machine, settings
 from unibpf.guests.connection import ENGINES
-from unibpf.guests.local import local
-from unibpf.images import bundles, linking
+from unibpf.images import admission, bundles, linking
 from unibpf.images.needs import Needs
 from unibpf.keywords import known_keywords
 from unibpf.net import bundle as pipelines
 from unibpf.net.graph import Configuration
 from unibpf.offline import resolve_spec
+from unibpf.progress import Progress
 from unibpf.toolchain import build as toolchain
 from unibpf.toolchain.bundle import Bundle
-from unibpf.toolchain.keys import Key, KeyLike, fingerprint, public_key, signing_key
+from unibpf.toolchain.keys import Key, KeyLike, signing_key
 from unibpf.toolchain.spec import Spec
 
 Program = files.PathLike | tuple[files.PathLike, str] | Bundle
 """Source, an object or a bundle; with the program's name, if the file has several."""
 
-_HOOKS = {"httpd": {"allow_file": "executable"}}
+# `analyze` keeps no bundle. With the same key each time, it finds them in the cache.
+_NOBODY = Key(Ed25519PrivateKey.from_private_bytes(bytes(32)))
 
 
 @dataclass(frozen=True)
@@ -85,15 +88,14 @@ class _Plan:
         own = resolve_spec(None)
         self._spec = Spec(str(own).replace(own.architecture, arch))
         self.needs = Needs(arch)
-        self.inside: list[tuple[str, Bundle, str]] = []
-        """Each program's user, bundle and engine."""
+        self.inside: list[admission.Inside] = []
 
         if contents.app:
             self.needs.add("--app", contents.app)
         self.programs = [self._preload(each) for each in contents.programs]
         for hook, program in (contents.hooks or {}).items():
             self.programs.append(self._preload(program, hook))
-            _check_hook(contents.app, hook, self.programs[-1].bundle)
+            admission.check_hook(arch, contents.app, hook, self.programs[-1].bundle)
         self.pipeline = b"" if contents.pipeline is None else self._add_pipeline(contents)
         for each in contents.later:
             self._add_program(each)
@@ -117,7 +119,7 @@ class _Plan:
 
     def _preload(self, program: Program, hook: str = "") -> linking.Preloaded:
         bundle = self._add_program(program)
-        self.inside.append((bundle.name, bundle, self._engine))
+        self.inside.append(admission.Inside(bundle.name, bundle, self._engine))
         return linking.Preloaded(bundle, self._engine, hook)
 
     def _add_pipeline(self, contents: Contents) -> bytes:
@@ -131,52 +133,14 @@ class _Plan:
         for element in bundles.elements(data):
             self.needs.add_element(element, self._spec.map_types)
             if element.program:
-                self.inside.append((element.name, element.program, element.engine))
+                self.inside.append(admission.Inside(element.name, element.program, element.engine))
         return data
-
-
-def _check_hook(app: str | None, hook: str, bundle: Bundle) -> None:
-    known = _HOOKS.get(app or "", {})
-    if hook not in known:
-        raise Error(
-            f"there is no hook {hook}; there are: {', '.join(known) or 'none without an app'}"
-        )
-    if bundle.type != known[hook]:
-        raise Error(f"hook {hook} takes the program type {known[hook]}, not {bundle.type}")
-
-
-def _check_admission(plan: _Plan, policy: settings.Settings) -> None:
-    """The guest decides at boot. This says now what would stop it then."""
-    trusted = [public_key(each) for each in ([policy.key] if policy.keys is None else policy.keys)]
-    local(**vars(policy)).close()  # the same runtime, which refuses a bad setting
-    if len(plan.inside) > _native.MAX_EXTENSIONS:
-        raise Error(f"a guest has at most {_native.MAX_EXTENSIONS} extensions")
-    signers = [(name, bundle.key) for name, bundle, _ in plan.inside]
-    signers += [("the pipeline", bundles.signer(plan.pipeline))] * bool(plan.pipeline)
-    for name, key in signers:
-        if key not in trusted:
-            raise Error(
-                f"{name} is signed with key {fingerprint(key)}, which the image would not trust"
-            )
-    for name, bundle, engine in plan.inside:
-        claims = bundle.claims
-        if claims.abi != _native.ABI:
-            raise Error(f"{name} was made for ABI {claims.abi}, and the guest has {_native.ABI}")
-        if engine == "native" and plan.needs.arch not in bundle.architectures:
-            raise Error(f"{name} has no native code for {plan.needs.arch}")
-        if claims.not_after and claims.not_after < datetime.now(UTC):
-            raise Error(f"{name} has expired")
-        if (claims.without_box or claims.without_budget) and not policy.lab:
-            raise Error(f"{name} omits its box or its budget, which needs lab")
-        if not (claims.verified or policy.allow_unverified or policy.lab):
-            raise Error(f"{name} is unverified, which needs allow_unverified")
-    if plan.needs.expires and plan.needs.expires < datetime.now(UTC):
-        raise Error("the pipeline has expired")  # its programs have not
 
 
 def analyze(*programs: Program, **contents: Unpack[_Keywords]) -> Needs:
     """What these programs need of the built-in guest. The keywords are the fields of `Contents`."""
-    return _Plan(Contents(programs, **known_keywords(contents, Contents)), Key()).needs
+    with Progress("Building the programs"):
+        return _Plan(Contents(programs, **known_keywords(contents, Contents)), _NOBODY).needs
 
 
 def build(output: files.PathLike, *programs: Program, **options: Unpack[_BuildKeywords]) -> Needs:
@@ -188,11 +152,14 @@ def build(output: files.PathLike, *programs: Program, **options: Unpack[_BuildKe
     names = settings.Keywords.__optional_keys__ & set(given)
     policy = settings.Settings(**{name: given.pop(name) for name in names})
     contents, path = Contents(programs, **given), Path(output)
-    if path.is_file() and path.stat().st_size and machine.MARK not in files.read(path, 1 << 30):
+    is_file = os.path.isfile(path)  # noqa: PTH113 - never raises
+    if is_file and path.stat().st_size and machine.MARK not in files.read(path, 1 << 30):
         raise Error(f"{path} exists and is not an image, so it is not overwritten")
 
     line = policy.command_line() + (f" app={contents.app}" if contents.app else "")
-    plan = _Plan(contents, policy.key)
-    _check_admission(plan, policy)
-    files.write(path, linking.link(plan.needs, line, plan.programs, plan.pipeline))
+    with Progress("Building the programs") as progress:
+        plan = _Plan(contents, policy.key)
+        progress.what = "Linking the image"
+        admission.check_bundles(plan.needs.arch, policy, plan.inside, plan.pipeline)
+        files.write(path, linking.link(plan.needs, line, plan.programs, plan.pipeline))
     return plan.needs

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import struct
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import PurePath
@@ -14,10 +13,6 @@ from unibpf.net.bundle import SETTING_NAME
 from unibpf.toolchain.bundle import Bundle
 from unibpf.toolchain.keys import Key
 
-_HEADER = len(_native.bundle_header(bytes(32), 0))
-_KEY, _SIGNATURE = slice(_HEADER - 32, _HEADER), 64
-_SECTION = struct.Struct("<II")
-
 
 class Element(NamedTuple):
     name: str
@@ -26,28 +21,15 @@ class Element(NamedTuple):
     program: Bundle | None
 
 
-def signer(bundle: bytes) -> bytes:
-    return bundle[_KEY]
-
-
-def _sections(body: bytes) -> Iterator[tuple[int, bytes]]:
-    at = 0
-    while at + _SECTION.size <= len(body):
-        kind, size = _SECTION.unpack_from(body, at)
-        at += _SECTION.size
-        yield kind, body[at : at + size]
-        at += size + -size % 8
-
-
 def _settings(element: bytes) -> dict[bytes, bytes]:
-    return {
-        each[:SETTING_NAME].rstrip(b"\0"): each[SETTING_NAME:] for _, each in _sections(element)
-    }
+    bodies = (body for _, body in _native.split_sections(element))
+    return {each[:SETTING_NAME].rstrip(b"\0"): each[SETTING_NAME:] for each in bodies}
 
 
 def elements(pipeline: bytes) -> Iterator[Element]:
-    """Its signature must have been checked."""
-    for kind, body in _sections(pipeline[_HEADER:-_SIGNATURE]):
+    """Of a bundle that `notes_of` has accepted."""
+    _, sections = _native.open_bundle(pipeline)
+    for kind, body in _native.split_sections(sections):
         if kind != _native.SECTION_ELEMENT:
             continue
         settings = _settings(body)
@@ -93,14 +75,16 @@ def _bare_element(body: bytes, key: Key) -> bytes:
 def without_folders(bundle: bytes, key: Key) -> bytes:
     """Signs anew what this key has signed, with its sources' bare names in its notes. So an image
     does not depend on where they lay, or where UniBPF is installed."""
-    if signer(bundle) != key.public:
+    signer, sections = _native.open_bundle(bundle)
+    if signer != key.public:
         return bundle
-    body = b""
-    for kind, contents in _sections(bundle[_HEADER:-_SIGNATURE]):
+    bare = []
+    for kind, contents in _native.split_sections(sections):
         if kind == _native.SECTION_NOTES:
             contents = _bare_notes(json.loads(contents)).encode()
         elif kind == _native.SECTION_ELEMENT:
             contents = _bare_element(contents, key)
-        body += _native.plain_section(kind, contents)
+        bare.append(_native.plain_section(kind, contents))
+    body = b"".join(bare)
     signed = _native.bundle_header(key.public, len(body)) + body
     return signed + key.sign(signed)

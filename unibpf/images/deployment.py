@@ -14,16 +14,14 @@ from unibpf.errors import Error
 from unibpf.guests import unikraft
 from unibpf.guests.devices import Device
 from unibpf.guests.image import Image
-from unibpf.guests.local import local
 from unibpf.guests.machine import LEAST_MEMORY, Machine, checked_line
 from unibpf.guests.settings import Settings
-from unibpf.images import bundles, linking
+from unibpf.images import admission, bundles, linking, tables
 from unibpf.net.bundle import notes_of
 from unibpf.net.graph import default_mac
 from unibpf.toolchain import elf
 
 KERNEL, INITRD = "kernel", "initrd"
-_HTTPD_MAC = "52:54:00:12:34:56"
 _MOST_MEMORY = 2048  # with more, a firmware may put PCI devices where the guest maps nothing
 LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _PIECE = "[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*"
@@ -45,6 +43,10 @@ def check_memory(memory: int) -> None:
 def has_console(machine: Machine) -> bool:
     """On its UART, where an orchestrator looks for it."""
     return not machine.is_built_in or "uart_open" in Image(machine.path).symbols
+
+
+def repository_for(name: str, given: str | None) -> str:
+    return given or f"localhost/{name}"
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,8 @@ class Deployment:
         has = self._image.symbols
         if self.machine.initrd:
             raise Error("the built-in guest reads no initrd")
-        if self.machine.app and "httpd_init" not in has:
-            raise Error(f"{self.machine.image} has no app {self.machine.app}")
+        if (app := self.machine.app) and f"{app}_hook" not in has:
+            raise Error(f"{self.machine.image} has no app {app}")
         if self.networks and not {"virtio_pci", "virtio_net_open"} <= has.keys():
             raise Error(f"{self.machine.image} lacks pci or virtio-net, so it can use no network")
         if "virtio_console_open" in has and "uart_open" not in has:
@@ -135,17 +137,19 @@ class Deployment:
         devices = self._devices()
         if devices is None:
             devices = {n: str(n) for n in range(len(self.networks) - self.has_app)}
-        users = ["httpd"] * self.has_app + [f"device {name}" for name in devices.values()]
+        users = [app] if (app := self.machine.running_app) else []
+        users += (f"device {name}" for name in devices.values())
         if len(users) != len(self.networks):
             wanted = f"a network for each of: {', '.join(users)}" if users else "no network"
             raise Error(f"the image takes {wanted}; {len(self.networks)} were given")
         if len(devices) > _native.MAX_DEVICES:
             raise Error(f"a guest has {_native.MAX_DEVICES} devices")
-        if self.has_app and self._networks[0].mac not in (None, _HTTPD_MAC):
-            raise Error(f"httpd always has the MAC {_HTTPD_MAC}")
+        own = app and tables.whole(self.machine.architecture).mac_of(app)
+        if own and self._networks[0].mac not in (None, own):
+            raise Error(f"{app} always has the MAC {own}")
         numbers: list[int | None] = [*[None] * self.has_app, *devices]
         return [
-            Card(str(each.link), each.mac or (_HTTPD_MAC if n is None else default_mac(n)), n)
+            Card(str(each.link), each.mac or (own if n is None else default_mac(n)), n)
             for each, n in zip(self._networks, numbers, strict=True)
         ]
 
@@ -155,7 +159,7 @@ class Deployment:
         own_keys = any(word.startswith("unibpf.key=") for word in self._built_in)
         if own_keys and policy.key is None and policy.keys is None:
             policy = replace(policy, keys=[])
-        local(**vars(policy)).close()  # the same runtime, which refuses a bad setting
+        admission.check_policy(policy)
         line = [policy.command_line(), *words]
         if not self.machine.is_built_in:
             settings = " ".join([*line, "unibpf.uart"]).strip()
@@ -178,7 +182,7 @@ class Deployment:
 
     def reference(self, digest: str) -> str:
         """By digest, so that no later push changes what a manifest runs."""
-        repository = self.repository or f"localhost/{self.kubernetes_name()}"
+        repository = repository_for(self.kubernetes_name(), self.repository)
         if not re.fullmatch(f"([A-Za-z0-9.-]+(:[0-9]+)?/)?{_PIECE}(/{_PIECE})*", repository):
             raise Error(f"a repository is [HOST[:PORT]/]PATH, with no tag; not {repository}")
         return f"{repository}@{digest}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -15,6 +15,7 @@ from unibpf.guests.settings import Keywords, Settings
 from unibpf.images import kubevirt, libvirt, urunc
 from unibpf.images.deployment import Deployment, check_memory
 from unibpf.keywords import known_keywords
+from unibpf.progress import Progress
 
 FORMATS = {"libvirt": libvirt.files, "kubevirt": kubevirt.files, "urunc": urunc.files}
 
@@ -47,11 +48,17 @@ def export(
     machine = Machine(image, arch, app, memory, command_line, initrd)
     policy = Settings(**known_keywords(settings, Settings))
     folder = Path(out).resolve()
-    contents = FORMATS[format](Deployment(machine, policy, name, networks, repository), folder)
+    with Progress(f"Exporting for {format}"):
+        contents = FORMATS[format](Deployment(machine, policy, name, networks, repository), folder)
+        _fill(Path(out), contents)
+    return Path(out, next(iter(contents)))
+
+
+def _fill(folder: Path, contents: Mapping[str, bytes]) -> None:
     try:
         if folder.exists() and any(folder.iterdir()):
-            raise Error(f"{out} is not empty, so nothing is written there")
-        folder.mkdir(parents=True, exist_ok=True)
+            raise Error(f"{folder} is not empty, so nothing is written there")
+        folder.resolve().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".unibpf-") as draft:
             for relative, data in contents.items():
                 Path(draft, relative).parent.mkdir(parents=True, exist_ok=True)
@@ -59,5 +66,4 @@ def export(
             for each in list(Path(draft).iterdir()):
                 each.rename(folder / each.name)
     except OSError as error:
-        raise Error(f"cannot write {out}: {error.strerror}") from None
-    return Path(out, next(iter(contents)))
+        raise Error(f"cannot write {folder}: {error.strerror}") from None

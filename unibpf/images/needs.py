@@ -42,14 +42,15 @@ class Needs:
         self._whole = tables.whole(arch)
         self._kinds = {name: kind for kind in KINDS for name in self._whole.names(kind)}
         self._kinds["probes"] = "features"
-        self._users: dict[str, list[str]] = {}
+        self._users: dict[str, dict[str, None]] = {}  # in order, and each once
         for user, names in _WAYS.items():
             self.add(user, *names)
 
     def __getitem__(self, kind: str) -> dict[str, list[str]]:
         if kind not in KINDS:
             raise Error(f"there is no kind of part {kind}; there are: {', '.join(KINDS)}")
-        return {name: who for name, who in sorted(self._users.items()) if self._kinds[name] == kind}
+        names = (name for name in sorted(self._users) if self._kinds[name] == kind)
+        return {name: list(self._users[name]) for name in names}
 
     def __contains__(self, name: object) -> bool:
         return name in self._users
@@ -61,10 +62,10 @@ class Needs:
         for name in names:
             if name not in self._kinds:
                 raise Error(f"{user} needs {name}, which the built-in guest does not have")
-            users = self._users.setdefault(name, [])
+            users = self._users.setdefault(name, {})
             if user in users:
                 continue
-            users.append(user)
+            users[user] = None
             self.add(name, *_IMPLIED.get(name, ()))
             if self._kinds[name] == "elements" and "pipeline" not in self:
                 self.add(name, "pipeline")

@@ -114,6 +114,16 @@ class Whole:
         tables = (table for table in self._tables if table.kind == kind)
         return sorted({row.name for table in tables for row in table.rows})
 
+    def hook_of(self, app: str) -> tuple[str, str]:
+        """Its name, and the program type that it takes."""
+        hook = self._variables[f"{app}_hook"]
+        pointers = self._pointers(hook.section, hook.offset, hook.offset + hook.size)
+        name, kind = map(self._name, pointers)
+        return name, kind
+
+    def mac_of(self, app: str) -> str:
+        return self._data[self._place(self._variables[f"{app}_mac"])].hex(":")
+
     def reduced(self, kept: Mapping[str, Collection[str]], settings: str) -> bytes:
         """The object with only the rows of these names, and with these settings built in."""
         data = bytearray(self._data)
