@@ -54,6 +54,21 @@ def test_keygen_spec_sign_and_run(tmp_path):
     assert str(HELLO) in cli("run", bundle, "--trust", f"{key}.pub", "--data", "Hello").stdout
 
 
+@pytest.mark.parametrize(
+    ("words", "ready"),
+    [(["boot"], "is up"), (["net", "run", "programs/net/chain/firewall.click"], "is running")],
+)
+def test_a_command_can_be_stopped_as_soon_as_it_says_so(words, ready):
+    code = f"""if True:
+        import builtins, sys
+        from signal import SIGTERM, raise_signal
+        from unibpf.cli import main
+
+        builtins.print = lambda text, **_: {ready!r} in text and raise_signal(SIGTERM)
+        sys.exit(main())"""
+    assert subprocess.run([sys.executable, "-c", code, *words], timeout=120).returncode == 0
+
+
 def test_doctor():
     assert cli("doctor").returncode == 0
     done = cli("doctor", env=os.environ | {"PATH": ""})

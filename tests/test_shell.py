@@ -66,10 +66,10 @@ def test_a_script_goes_on_after_a_failure():
     assert (done.returncode, done.stderr[:8]) == (1, "denied: ")
     assert str(HELLO) in done.stdout
 
-    done = shell(
-        "nonsense", "map", "prog run", "prog run 9", "map dump none", "prog load 'open", "é"
-    )
-    assert (done.returncode, done.stderr.count("error: ")) == (2, 7)
+    lines = ["nonsense", "map", "prog run", "prog run 9", "map dump none", "prog load 'open", "é"]
+    done = shell(*lines, "prog load ~no-such-user/a.c", "net load a.click A=1 A=2")
+    assert (done.returncode, done.stderr.count("error: ")) == (2, 9)
+    assert "got A twice" in done.stderr
 
 
 def test_completion_help_and_history_at_a_terminal():
@@ -97,7 +97,10 @@ def test_completion_help_and_history_at_a_terminal():
         terminal.send("\x1b[A")
         terminal.expect_exact("Hello")
         terminal.send("\r")
-        assert terminal.expect_exact(str(HELLO)) == 0
+        terminal.expect(f"{HELLO}.*>")
+        terminal.sendeof()
+        terminal.expect(pexpect.EOF)  # pexpect would give a killed one only 0.1 s to go
+    assert terminal.exitstatus == 0
 
 
 def test_the_thesis_commands_for_tracing(tmp_path):

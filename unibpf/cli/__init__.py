@@ -27,7 +27,7 @@ def main(argv: list[str] | None = None) -> int:
     if argv is None:  # the process is ours, and nearly all that its imports make lasts to its end
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-    from unibpf.cli import commands  # only now, so that --help is quick
+    from unibpf.cli import commands, output  # only now, so that --help is quick
 
     try:
         try:
@@ -35,7 +35,7 @@ def main(argv: list[str] | None = None) -> int:
         except Error as error:
             status = exit_status(error)
             if getattr(arguments, "json", False):
-                commands.report_error(error)
+                output.report_error(error)
             else:
                 complain(error)
         sys.stdout.flush()

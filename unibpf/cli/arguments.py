@@ -1,16 +1,30 @@
 """What the command line accepts."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, _ActionsContainer
+from collections.abc import Callable
 
 from unibpf import __version__
-from unibpf.cli import experiment, image
+
+
+def _commands(parent: ArgumentParser, dest: str = "action") -> Callable[[str, str], ArgumentParser]:
+    """Gives the function that adds one, by its name and its summary."""
+    group = parent.add_subparsers(dest=dest, required=True, metavar="COMMAND")
+    return lambda name, summary: group.add_parser(name, help=summary, description=summary)
+
+
+def _json(command: _ActionsContainer) -> None:
+    command.add_argument("--json", action="store_true", help="report as JSON")
+
+
+def _engine(command: ArgumentParser) -> None:
+    command.add_argument("--engine", default="native", choices=("native", "jit", "interp"))
 
 
 def _program(command: ArgumentParser) -> None:
     add = command.add_argument
     add("program", help="C or assembly source, or a BPF object")
     add("name", nargs="?", help="its function or section, if the file has several programs")
-    add("--json", action="store_true", help="report as JSON")
+    _json(command)
     add = command.add_argument_group("building").add_argument
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="set a global first")
     add("-I", action="append", default=[], metavar="DIR", help="look for headers here too")
@@ -33,9 +47,18 @@ def _key(command: ArgumentParser) -> None:
     command.add_argument("--key", metavar="FILE", help="the private key (default: your own)")
 
 
+def _policy(group: _ActionsContainer) -> None:
+    add = group.add_argument
+    add("--trust", action="append", metavar="FILE", help="trust this key, in place of --key")
+    add("--budget", type=int, metavar="N", help="instructions that one run may take")
+    add("--allow-unverified", action="store_true", help="admit signed, unverified programs")
+    add("--lab", action="store_true", help="admit anything that is signed")
+
+
 def _vm(command: ArgumentParser) -> None:
     _key(command)
-    add = command.add_argument_group("a new guest").add_argument
+    group = command.add_argument_group("a new guest")
+    add = group.add_argument
     add("--image", metavar="FILE", help="boot this; with -u, the image that is running")
     add("--arch", help="x86_64 or aarch64 (default: the image's, or the host's)")
     add("--app", metavar="NAME", help="run an application of the built-in guest: httpd")
@@ -50,10 +73,7 @@ def _vm(command: ArgumentParser) -> None:
     )
     add("--share", metavar="DIR", help="a folder that the guest can read")
     add("--memory", type=int, metavar="MIB", help="of the VM (default: 256)")
-    add("--trust", action="append", metavar="FILE", help="trust this key, in place of --key")
-    add("--budget", type=int, metavar="N", help="instructions that one run may take")
-    add("--allow-unverified", action="store_true", help="admit signed, unverified programs")
-    add("--lab", action="store_true", help="admit anything that is signed")
+    _policy(group)
 
 
 def _guest(command: ArgumentParser, *, engines: bool = True) -> None:
@@ -63,15 +83,15 @@ def _guest(command: ArgumentParser, *, engines: bool = True) -> None:
     )
     group.add_argument("--local", action="store_true", help="use a guest in this process")
     if engines:
-        command.add_argument("--engine", default="native", choices=("native", "jit", "interp"))
+        _engine(command)
     _vm(command)
 
 
 def _net(parent: ArgumentParser) -> None:
-    actions = parent.add_subparsers(dest="action", required=True, metavar="COMMAND")
+    new = _commands(parent)
 
     def action(name: str, summary: str, *, configured: bool = True) -> ArgumentParser:
-        command = actions.add_parser(name, help=summary, description=summary)
+        command = new(name, summary)
         if configured:
             command.add_argument(
                 "configuration", metavar="CONFIG", help="a file in Click's language"
@@ -104,15 +124,15 @@ def _net(parent: ArgumentParser) -> None:
     add("id", type=int, metavar="ID", help="of the BPF element")
     add("bundle", metavar="BUNDLE", help="its path in the guest's shared folder")
     add("--timeout", default="10s", metavar="TIME", help="for each reply (default: 10s)")
-    add("--json", action="store_true", help="report as JSON")
+    _json(reconfigure)
     _key(reconfigure)
 
 
 def _fleet(parent: ArgumentParser) -> None:
-    actions = parent.add_subparsers(dest="action", required=True, metavar="COMMAND")
+    new = _commands(parent)
 
     def action(name: str, summary: str) -> ArgumentParser:
-        command = actions.add_parser(name, help=summary, description=summary)
+        command = new(name, summary)
         add = command.add_argument
         add("fleet", metavar="FLEET", help="a TOML file that lists the guests")
         add("--record", metavar="DIR", help="of the rollouts (default: FLEET.record)")
@@ -131,27 +151,27 @@ def _fleet(parent: ArgumentParser) -> None:
     add("--canaries", type=int, default=1, metavar="N", help="for each spec (default: 1)")
     add("--watch", default="5s", metavar="TIME", help="each wave for faults (default: 5s)")
     add("--check", metavar="COMMAND", help="must succeed for each guest, named in $UNIBPF_GUEST")
-    add("--engine", default="native", choices=("native", "jit", "interp"))
+    _engine(rollout)
 
     rollback = action("rollback", "undo the last rollout, finished or not")
-    rollback.add_argument("--json", action="store_true", help="report as JSON")
+    _json(rollback)
 
     status = action("status", "show what runs where, and which guests restarted or drifted")
     status.add_argument(
         "--sum", action="append", default=[], metavar="NAME", help="add up this map or global"
     )
     form = status.add_mutually_exclusive_group()
-    form.add_argument("--json", action="store_true", help="report as JSON")
+    _json(form)
     form.add_argument("--prometheus", action="store_true", help="in Prometheus's text format")
 
 
 def _state(parent: ArgumentParser) -> None:
-    actions = parent.add_subparsers(dest="action", required=True, metavar="COMMAND")
+    new = _commands(parent)
 
     def action(
         name: str, summary: str, *, guest: bool = True, store: bool = False
     ) -> ArgumentParser:
-        command = actions.add_parser(name, help=summary, description=summary)
+        command = new(name, summary)
         add = command.add_argument
         if guest:
             add("-u", "--socket", required=True, help="the VM's debug socket, or its address")
@@ -159,7 +179,7 @@ def _state(parent: ArgumentParser) -> None:
         if store:
             add("--store", metavar="URL", help="as in redis://HOST (default: $UNIBPF_STORE)")
             add("--group", required=True, help="of the guests that share these maps")
-        add("--json", action="store_true", help="report as JSON")
+        _json(command)
         return command
 
     save = action("save", "write an extension's maps and globals to a snapshot")
@@ -176,6 +196,84 @@ def _state(parent: ArgumentParser) -> None:
     promote.add_argument("name", metavar="NAME")
 
 
+def _contents(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("programs", nargs="*", metavar="PROGRAM[:NAME]", help="to load at boot")
+    add(
+        "--pipeline", metavar="CONFIG", help="a Click configuration or its bundle, to start at boot"
+    )
+    add("--param", action="append", default=[], metavar="NAME=VALUE", help="for a $NAME in it")
+    add("--hook", action="append", default=[], metavar="HOOK=PROGRAM", help="attach it at boot")
+    add("--later", action="append", default=[], metavar="PROGRAM", help="only what this needs")
+    _engine(command)
+    add("--with", action="append", default=[], dest="keep", metavar="PART", help="or a pattern")
+    add(
+        "--without",
+        action="append",
+        default=[],
+        metavar="WAY",
+        help="mmio, virtio-console, pci or uart",
+    )
+
+
+def _image(parent: ArgumentParser) -> None:
+    new = _commands(parent)
+
+    def action(name: str, summary: str) -> ArgumentParser:
+        command = new(name, summary)
+        command.add_argument("--arch", help="x86_64 or aarch64 (default: the host's)")
+        command.add_argument("--app", metavar="NAME", help="to start at boot: httpd")
+        _json(command)
+        return command
+
+    analyze = action("analyze", "report what programs and a pipeline need of the built-in guest")
+    _contents(analyze)
+    analyze.add_argument("--graph", metavar="FILE", help="ending in .svg, .png, .pdf or .dot")
+
+    build = action("build", "link a built-in guest with only that, and with its keys and bundles")
+    _contents(build)
+    build.add_argument("-o", "--output", required=True, metavar="IMAGE")
+    _key(build)
+    _policy(build.add_argument_group("what the guest admits"))
+
+    export = action("export", "write what libvirt, KubeVirt or urunc needs to run an image")
+    add = export.add_argument
+    add("image", nargs="?", metavar="IMAGE", help="(default: the built-in guest)")
+    add("--format", required=True, choices=("libvirt", "kubevirt", "urunc"))
+    add("--out", required=True, metavar="DIR", help="a new or empty folder")
+    add("--name", default="unibpf", help="of the domain, VM or pod")
+    add("--network", action="append", default=[], metavar="NAME[,mac=MAC]", help="of each card")
+    add("--repository", help="where the container image will be pushed")
+    add("--memory", type=int, default=256, metavar="MIB", help="of the VM (default: 256)")
+    add("--command-line", default="", metavar="TEXT", help="for the image")
+    add("--initrd", metavar="FILE", help="for the image")
+    _key(export)
+    _policy(export.add_argument_group("what the guest admits"))
+
+
+def _experiment(parent: ArgumentParser) -> None:
+    new = _commands(parent)
+
+    def action(name: str, summary: str) -> ArgumentParser:
+        _json(command := new(name, summary))
+        return command
+
+    action("list", "name the experiments and their parameters")
+
+    add = action("run", "measure, and then plot; a run that was interrupted goes on").add_argument
+    add("names", nargs="+", metavar="NAME", help="an experiment, all, or the path of your own")
+    add("--quick", action="store_true", help="take few samples, to see that it works")
+    add("--out", default="results", metavar="DIR", help="for the results (default: results)")
+    add("--param", action="append", default=[], metavar="[EXPERIMENT.]NAME=VALUE")
+    add("--cpus", metavar="LIST", help="run only on these, as in 0,2-3")
+    add("--seed", type=int, default=1, metavar="N", help="for orders and workloads (default: 1)")
+    add("--overwrite", action="store_true", help="replace results that are already there")
+
+    add = action("plot", "make figures, tables and report.html from results").add_argument
+    add("out", metavar="DIR", help="the folder of a run")
+    add("names", nargs="*", metavar="FILE", help="your own experiments, for their `report`")
+
+
 def parser() -> ArgumentParser:
     top = ArgumentParser(
         prog="unibpf",
@@ -183,10 +281,7 @@ def parser() -> ArgumentParser:
         epilog="It exits 0 on success, 1 when a program is denied or stopped, and 2 on bad input.",
     )
     top.add_argument("--version", action="version", version=f"unibpf {__version__}")
-    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str) -> ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary)
+    command = _commands(top, "command")
 
     run = command("run", "run a program or a bundle once, by default in a new VM")
     _program(run)
@@ -224,11 +319,11 @@ def parser() -> ArgumentParser:
     keygen.add_argument(
         "--passphrase", action="store_true", help="ask for one, and encrypt the key"
     )
-    keygen.add_argument("--json", action="store_true", help="report as JSON")
+    _json(keygen)
 
     boot = command("boot", "start a VM and print its debug socket")
     boot.add_argument("--detach", action="store_true", help="leave it running and return")
-    boot.add_argument("--json", action="store_true", help="report as JSON")
+    _json(boot)
     _vm(boot)
 
     _guest(command("shell", "type commands at a guest, by default a new VM"))
@@ -250,9 +345,9 @@ def parser() -> ArgumentParser:
 
     _net(command("net", "run, draw, sign and reconfigure Click pipelines"))
 
-    image.add_arguments(command("image", "build specialised images, and export them"))
+    _image(command("image", "build specialised images, and export them"))
 
-    experiment.add_arguments(command("experiment", "measure, and reproduce the papers' figures"))
+    _experiment(command("experiment", "measure, and reproduce the papers' figures"))
     _fleet(command("fleet", "roll a program out to many guests, and see what runs where"))
     _state(command("state", "save, restore and replicate an extension's maps"))
 
@@ -260,5 +355,5 @@ def parser() -> ArgumentParser:
     sdk.add_argument("folder", metavar="DIR", help="a new or empty folder")
 
     doctor = command("doctor", "name each missing tool, and how to get it")
-    doctor.add_argument("--json", action="store_true", help="report as JSON")
+    _json(doctor)
     return top

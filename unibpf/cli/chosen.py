@@ -1,4 +1,4 @@
-"""The key, the guest and the spec that a command's arguments choose."""
+"""The options, the key, the guest and the spec that a command's arguments choose."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from argparse import Namespace
 from typing import Any
 
 import unibpf
+from unibpf.cli import values
 from unibpf.errors import Error
 from unibpf.guests.devices import Device
 from unibpf.guests.guest import Guest
@@ -15,11 +16,27 @@ from unibpf.guests.machine import HTTP
 from unibpf.guests.settings import Keywords
 from unibpf.offline import resolve_spec
 from unibpf.plain import plain
-from unibpf.toolchain import keys
+from unibpf.toolchain import build, keys
+from unibpf.toolchain.settings import parse_settings
 from unibpf.toolchain.spec import Spec
 
 _FOR_A_VM = ("arch", "app", "memory", "command_line", "initrd", "forward", "share", "device")
 _FOR_A_NEW_GUEST = (*_FOR_A_VM, "trust", "budget", "allow_unverified", "lab")
+
+
+def options(arguments: Namespace) -> build.Keywords:
+    found: build.Keywords = {
+        "settings": parse_settings(arguments.set),
+        "cflags": [*(f"-I{each}" for each in arguments.I), *(f"-D{each}" for each in arguments.D)],
+        "isolation": arguments.isolation,
+        "strict_division": arguments.strict_division,
+        "require_termination": arguments.require_termination,
+    }
+    if arguments.time_limit is not None:
+        found["time_limit"] = arguments.time_limit
+    if arguments.memory_limit is not None:
+        found["memory_limit"] = arguments.memory_limit << 20
+    return found
 
 
 def ask(prompt: str) -> str:
@@ -49,16 +66,16 @@ def settings(arguments: Namespace, signer: keys.KeyLike | None) -> Keywords:
     }
 
 
+def device(text: str) -> Device:
+    link, has_mac, mac = text.partition(",mac=")
+    return Device(link, mac if has_mac else None)
+
+
 def devices(arguments: Namespace) -> dict[str, Device]:
-    found = {}
-    for word in arguments.device or ():
-        name, _, link = word.partition("=")
-        tap, has_mac, mac = link.partition(",mac=")
-        if not (name and tap):
-            raise Error(f"--device takes DEVICE=TAP, as in 0=tap0, not {word}")
-        if name in found:
-            raise Error(f"device {name} is given twice")
-        found[name] = Device(tap, mac if has_mac else None)
+    links = values.parse_pairs(arguments.device or (), "--device", "DEVICE=TAP, as in 0=tap0")
+    found = {name: device(text) for name, text in links.items()}
+    for name in (name for name, each in found.items() if not each.link):
+        raise Error(f"--device {name}= lacks the name of a tap")
     return found
 
 

@@ -2,58 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
 import shutil
-import signal
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 import unibpf
 from unibpf import _native, files, tools
-from unibpf.cli import chosen, kind_of, values
+from unibpf.cli import chosen, values
+from unibpf.cli.output import cost, report
+from unibpf.cli.stopping import until_stopped
 from unibpf.errors import Denied, Error
 from unibpf.guests.settings import Settings
 from unibpf.plain import plain
-from unibpf.toolchain import build, keys
-from unibpf.toolchain.settings import parse_settings
-from unibpf.toolchain.verifier import Verdict
-
-
-def _report(arguments: Namespace, text: str, **facts: Any) -> None:
-    print(json.dumps(facts) if arguments.json else plain(text, lines=True), flush=True)
-
-
-def _cost(verdict: Verdict) -> dict[str, Any]:
-    return {
-        name: getattr(verdict, name) for name in ("program", "instructions", "seconds", "memory")
-    }
-
-
-def report_error(error: Error) -> None:
-    facts: dict[str, Any] = {"status": kind_of(error), "message": str(error)}
-    if isinstance(error, Denied):
-        fields = ("reason", "file", "line", "source", "instruction", "disassembly")
-        facts |= {name: getattr(error, name) for name in fields}
-        facts |= _cost(error.verdict) if error.verdict else {}
-    print(json.dumps(facts))
-
-
-def _options(arguments: Namespace) -> build.Keywords:
-    options: build.Keywords = {
-        "settings": parse_settings(arguments.set),
-        "cflags": [*(f"-I{each}" for each in arguments.I), *(f"-D{each}" for each in arguments.D)],
-        "isolation": arguments.isolation,
-        "strict_division": arguments.strict_division,
-        "require_termination": arguments.require_termination,
-    }
-    if arguments.time_limit is not None:
-        options["time_limit"] = arguments.time_limit
-    if arguments.memory_limit is not None:
-        options["memory_limit"] = arguments.memory_limit << 20
-    return options
+from unibpf.toolchain import keys
 
 
 def _data(arguments: Namespace) -> bytes:
@@ -63,7 +25,7 @@ def _data(arguments: Namespace) -> bytes:
 
 
 def run(arguments: Namespace) -> None:
-    data, options = _data(arguments), _options(arguments)
+    data, options = _data(arguments), chosen.options(arguments)
     program = arguments.program, arguments.name
     with (
         chosen.guest(arguments) as guest,
@@ -78,7 +40,7 @@ def run(arguments: Namespace) -> None:
             if events and not arguments.json:
                 print("\n".join(map(str, events)))
     changed = f"\nThe data is now: {result.data.hex()}" if result.data != data else ""
-    _report(
+    report(
         arguments,
         f"BPF program returned: {result.value}. Took: {result.ns:.0f} ns{changed}",
         status="ok",
@@ -94,7 +56,7 @@ def verify(arguments: Namespace) -> None:
     if arguments.log and arguments.json:
         raise Error("the log is text, so --log cannot go with --json")
     try:
-        verdict = unibpf.verify(*program, spec=chosen.spec(arguments), **_options(arguments))
+        verdict = unibpf.verify(*program, spec=chosen.spec(arguments), **chosen.options(arguments))
     except Denied as denied:
         if arguments.log:
             print(plain(denied.log, lines=True))
@@ -102,7 +64,7 @@ def verify(arguments: Namespace) -> None:
             print(plain(str(denied.verdict)))
         raise
     log = verdict.log() if arguments.log else ""
-    _report(arguments, f"{log}{verdict}", status="ok", **_cost(verdict))
+    report(arguments, f"{log}{verdict}", status="ok", **cost(verdict))
 
 
 def sign(arguments: Namespace) -> None:
@@ -115,12 +77,12 @@ def sign(arguments: Namespace) -> None:
         verify=not arguments.no_verify,
         not_before=values.parse_moment(arguments.not_before),
         not_after=values.parse_moment(arguments.expires),
-        **(_options(arguments) | {"architectures": arguments.arch}),
+        **(chosen.options(arguments) | {"architectures": arguments.arch}),
     )
     bundle.save(output)
     key, end = keys.fingerprint(bundle.key), bundle.claims.not_after
     state = "verified" if bundle.claims.verified else "not verified"
-    _report(
+    report(
         arguments,
         f"{output}: {bundle.name}, {state}, signed with key {key}"
         + (f", expires {end}" if end else ""),
@@ -148,7 +110,7 @@ def keygen(arguments: Namespace) -> None:
     key = keys.Key.create(arguments.path, passphrase)
     private, public = arguments.path, f"{arguments.path}.pub"
     text = f"Made key {keys.fingerprint(key.public)}: {private} signs, and guests trust {public}"
-    _report(arguments, text, status="ok", private=private, public=public, key=key.public.hex())
+    report(arguments, text, status="ok", private=private, public=public, key=key.public.hex())
 
 
 def boot(arguments: Namespace) -> None:
@@ -164,12 +126,12 @@ def boot(arguments: Namespace) -> None:
         f"Stop it with: {f'kill {vm.pid}' if arguments.detach else 'Ctrl-C'}",
     ]
     facts = {"socket": str(vm.socket), "pid": vm.pid, "ports": hardware.ports}
-    _report(arguments, "\n".join(lines), status="ok", **facts)
     if arguments.detach:
+        report(arguments, "\n".join(lines), status="ok", **facts)
         vm.disown()
         return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt):
+    with until_stopped():
+        report(arguments, "\n".join(lines), status="ok", **facts)
         vm.wait()
         raise Error(
             f"the guest has stopped. Its last output was:\n{vm.log().decode(errors='replace')}"
@@ -198,7 +160,7 @@ def net(arguments: Namespace) -> None:
 def image(arguments: Namespace) -> None:
     from unibpf.cli import image
 
-    image.main(arguments)
+    getattr(image, arguments.action)(arguments)
 
 
 def experiment(arguments: Namespace) -> None:
@@ -243,5 +205,5 @@ def doctor(arguments: Namespace) -> int:
     rows.append(f"VMs run under {speed[accelerator()]}")
     status = "error" if missing else "ok"
     facts = {"found": found, "missing": missing, "accelerator": accelerator()}
-    _report(arguments, "\n".join(rows), status=status, **facts)
+    report(arguments, "\n".join(rows), status=status, **facts)
     return 2 if missing else 0

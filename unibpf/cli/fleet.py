@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 
-from unibpf.cli import chosen, commands, complain, values
+from unibpf.cli import chosen, complain, values
 from unibpf.errors import Error
 from unibpf.fleet.fleet import Fleet
 from unibpf.fleet.outcome import Outcome, RolloutFailed
@@ -103,7 +103,7 @@ def rollout(arguments: Namespace) -> int:
             watch=values.parse_duration(arguments.watch),
             check=check,
             engine=arguments.engine,
-            **commands._options(arguments),
+            **chosen.options(arguments),
         ),
     )
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import signal
 import sys
 from argparse import Namespace
-from contextlib import suppress
 
 import unibpf
 from unibpf.cli import chosen, values
+from unibpf.cli.output import report
+from unibpf.cli.stopping import until_stopped
 from unibpf.errors import Error
 from unibpf.guests import devices
 from unibpf.guests.element import BPFElement
@@ -21,12 +21,10 @@ from unibpf.toolchain.bundle import Claims, save
 
 
 def _parameters(arguments: Namespace) -> dict[str, str]:
-    for word in (word for word in arguments.parameters if "=" not in word):
-        raise Error(f"a parameter is NAME=VALUE, not {word}")
-    return dict(word.split("=", 1) for word in arguments.parameters)
+    return values.parse_pairs(arguments.parameters, "a pipeline")
 
 
-def _report(pipeline: Pipeline, arguments: Namespace) -> None:
+def _show_counters(pipeline: Pipeline, arguments: Namespace) -> None:
     if arguments.json:
         counters = {name: each.counters._asdict() for name, each in pipeline.items()}
         print(json.dumps({"status": "ok", "elements": counters}))
@@ -75,14 +73,13 @@ def run(arguments: Namespace) -> None:
                 element.bpf_listing() if element.engine == "interp" else element.machine_listing(),
                 file=sys.stderr,
             )
-        if plan["devices"]:
-            print("The pipeline is running. Ctrl-C ends it.", file=sys.stderr)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
+        with until_stopped():
+            if plan["devices"]:
+                print("The pipeline is running. Ctrl-C ends it.", file=sys.stderr)
             pipeline.run(seconds, lambda line: print(line, file=sys.stderr), keep=False)
         for event in guest.events():
             print(event, file=sys.stderr)
-        _report(pipeline, arguments)
+        _show_counters(pipeline, arguments)
 
 
 def graph(arguments: Namespace) -> None:
@@ -116,4 +113,4 @@ def reconfigure(arguments: Namespace) -> None:
         timeout=timeout,
     )
     text = f"Element {arguments.id} now runs {arguments.bundle}."
-    print(json.dumps({"status": "ok", "message": text}) if arguments.json else plain(text))
+    report(arguments, text, status="ok", message=text)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import signal
 import time
 from argparse import Namespace
-from contextlib import closing, suppress
+from contextlib import closing
 
 from unibpf.cli import values
-from unibpf.cli.commands import _report
+from unibpf.cli.output import report
+from unibpf.cli.stopping import until_stopped
 from unibpf.errors import Error
 from unibpf.guests import names
 from unibpf.guests.channels import Busy
@@ -20,7 +20,7 @@ from unibpf.state.snapshot import Snapshot
 def _describe(arguments: Namespace, text: str, snapshot: Snapshot) -> None:
     parts, taken = list(snapshot.parts), snapshot.taken.isoformat()
     facts = {"file": arguments.file, "program": snapshot.program, "taken": taken, "parts": parts}
-    _report(arguments, f"{text}: {', '.join(parts) or 'no state'}", status="ok", **facts)
+    report(arguments, f"{text}: {', '.join(parts) or 'no state'}", status="ok", **facts)
 
 
 def save(arguments: Namespace) -> None:
@@ -56,10 +56,9 @@ def replicate(arguments: Namespace) -> None:
         group=arguments.group,
         name=arguments.name,
         interval=values.parse_duration(arguments.interval),
-        say=lambda line: _report(arguments, line, event=line),
+        say=lambda line: report(arguments, line, event=line),
     )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with closing(replica), suppress(KeyboardInterrupt):
+    with closing(replica), until_stopped():
         while not replica.rounds:  # a mistake ends the command; after one round it only stalls
             try:
                 replica.sync()
@@ -76,4 +75,4 @@ def promote(arguments: Namespace) -> None:
         check_held(store, arguments.name)
         store.promote(arguments.name)
     text = f"{arguments.name} is now the active replica of {arguments.group}"
-    _report(arguments, text, status="ok", group=arguments.group, active=arguments.name)
+    report(arguments, text, status="ok", group=arguments.group, active=arguments.name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -10,6 +11,18 @@ from unibpf.errors import Error
 from unibpf.toolchain.ctype import Struct
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def parse_pairs(words: Iterable[str], taker: str, form: str = "NAME=VALUE") -> dict[str, str]:
+    pairs = {}
+    for word in words:
+        name, has_value, value = word.partition("=")
+        if not (name and has_value):
+            raise Error(f"{taker} takes {form}, not {word}")
+        if name in pairs:
+            raise Error(f"{taker} got {name} twice")
+        pairs[name] = value
+    return pairs
 
 
 def parse_hex(text: str) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -89,7 +90,9 @@ class Shell:
 
     def file(self, name: str) -> Path:
         """In a guest with a shared folder, files are named as the guest sees them."""
-        return self.guest.share.translate(name) if self._has_share else Path(name).expanduser()
+        if self._has_share:
+            return self.guest.share.translate(name)
+        return Path(os.path.expanduser(name))  # noqa: PTH111 - never raises
 
     def name_of(self, extension: Extension) -> str:
         """Of its file, as it would be typed here."""

@@ -1,13 +1,14 @@
 """The shell's commands for the pipeline."""
 
+from unibpf.cli import values
 from unibpf.cli.shell.core import Misused, Shell, command, exactly, say
 
 
 @command("net load", "FILE [NAME=VALUE...]", "start a Click configuration, or its bundle")
 def _load(shell: Shell, words: list[str]) -> None:
-    if not words or not all("=" in word for word in words[1:]):
+    if not words:
         raise Misused
-    parameters = dict(word.split("=", 1) for word in words[1:])
+    parameters = values.parse_pairs(words[1:], "a pipeline")
     say(f"Started {len(shell.guest.load_pipeline(shell.file(words[0]), parameters))} elements.")
 
 
@@ -26,14 +27,8 @@ def _show(shell: Shell, words: list[str]) -> None:
     facts = {"packets": packets} | {f"output {n}": count for n, count in enumerate(outputs)}
     facts |= {f"dropped, {reason}": count for reason, count in drops.items()} | own
     facts |= {"extension": element.id} if hasattr(element, "id") else {}
-    say(
-        "\n".join(
-            [
-                f"{element.element_name} :: {element.kind}",
-                *(f"  {k}: {v}" for k, v in facts.items()),
-            ]
-        )
-    )
+    head = f"{element.element_name} :: {element.kind}"
+    say("\n".join([head, *(f"  {k}: {v}" for k, v in facts.items())]))
 
 
 @command("net print", "", "show what Print elements have printed since last time")

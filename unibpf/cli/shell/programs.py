@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unibpf.cli import values
-from unibpf.cli.shell.core import COMMANDS, Shell, command, exactly, say, without_keyword
+from unibpf.cli.shell.core import Shell, command, exactly, say, without_keyword
 from unibpf.guests.extension import Extension
 from unibpf.toolchain.keys import fingerprint
 from unibpf.toolchain.settings import parse_settings
@@ -66,7 +66,7 @@ def _list(shell: Shell, words: list[str]) -> None:
 @command("prog show", "PROG", "show an extension's claims, maps and last fault")
 def _show(shell: Shell, words: list[str]) -> None:
     if not words:
-        return COMMANDS["prog list"].run(shell, words)
+        return _list(shell, words)
     extension = _chosen(shell, words)
     bundle, status = extension.bundle, extension.status
     claims = bundle.claims
