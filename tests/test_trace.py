@@ -16,6 +16,8 @@ import pytest
 import unibpf
 from tests import exercise
 from tests.support import cli, fetch
+from unibpf.tracing import report
+from unibpf.tracing.trace import Group
 
 
 def traced(app, *functions, rounds=40, **options):
@@ -42,6 +44,11 @@ def test_latency(vm_app, engine):
     assert max(group.histogram) // 2 <= group.longest_ns < max(group.histogram)
     assert group.longest_ns < group.total_ns < sum(k * n for k, n in group.histogram.items())
     assert "serve:\n" in str(trace)
+
+
+def test_a_guest_that_counts_calls_but_no_times():
+    group = Group("f", None, calls=1, total_ns=0, longest_ns=0, histogram={})
+    assert report.summary([group], None, True, {}).splitlines()[1].split()[:2] == ["f", "1"]
 
 
 @pytest.mark.parametrize(("by", "key"), [("before", 3), ("after", 5)])
@@ -193,12 +200,14 @@ def test_the_command_prints_json_until_it_is_stopped():
 
 
 @contextmanager
-def following(app, *words):
+def following(app, *words, busy_after=600):
     """The command, on a guest that outlives it. A short timeout must not end it."""
     script = (
-        "import sys, unibpf, unibpf.cli;"
-        "unibpf.connect.__kwdefaults__['timeout'] = 1.4;"
-        "sys.exit(unibpf.cli.main())"
+        "import sys; from unibpf.cli import main, trace; from unibpf.tracing import patience;"
+        f"patience._BUSY_AFTER = {busy_after};"
+        "trace.Patience = lambda guest, say: "
+        "setattr(guest, 'timeout', 0.1) or patience.Patience(guest, say);"
+        "sys.exit(main())"
     )
     command = [sys.executable, "-c", script, "trace", "-u", app["socket"], *words]
     with subprocess.Popen(
@@ -246,7 +255,7 @@ def test_a_closed_pipe_leaves_nothing_behind(detached):
 
 
 def test_the_command_waits_for_a_busy_guest_until_ctrl_c(detached):
-    with following(detached, "serve", "--json") as run:
+    with following(detached, "serve", "--json", busy_after=1) as run:
         run.stdout.readline()
         os.kill(detached["pid"], signal.SIGSTOP)
         assert "is busy" in run.stderr.readline()

@@ -18,6 +18,7 @@ from unibpf.guests.element import BPFElement
 from unibpf.guests.extension import Extension
 from unibpf.guests.guest import Guest
 from unibpf.guests.replace import Migrate
+from unibpf.progress import Progress
 from unibpf.toolchain.bundle import Bundle
 from unibpf.toolchain.spec import Spec
 
@@ -116,7 +117,9 @@ class Rollout:
 
     def _require(self, work: Callable[[Member], object]) -> None:
         """Tries all, so that one run names every guest that is in the way."""
-        for name, result in each_of(self._members, work, self._parallel).items():
+        with Progress("Asking the guests"):
+            results = each_of(self._members, work, self._parallel)
+        for name, result in results.items():
             if isinstance(result, Error):
                 self._problems[name] = str(result)
         if self._problems:
@@ -162,8 +165,9 @@ class Rollout:
         if not self._on_each(wave, lambda member: self._change(member, label)):
             return False
         end = time.monotonic() + self._plan.watch
-        while (left := end - time.monotonic()) > 0 and self._on_each(watched, self._look):
-            time.sleep(min(left, _LOOK_EVERY))
+        with Progress(f"Watching for faults, for {self._plan.watch:g} s"):
+            while (left := end - time.monotonic()) > 0 and self._on_each(watched, self._look):
+                time.sleep(min(left, _LOOK_EVERY))
         return self._on_each(wave, self._check) and self._on_each(watched, self._look)
 
     def _change(self, member: Member, label: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from unibpf.columns import columns
 from unibpf.errors import Error
 from unibpf.fleet.members import Member, each_of
 from unibpf.fleet.record import Facts
@@ -15,6 +16,7 @@ from unibpf.guests.channels import Busy
 from unibpf.guests.extension import Extension
 from unibpf.guests.maps import Map
 from unibpf.plain import decode, plain
+from unibpf.progress import Progress
 from unibpf.toolchain.ctype import Struct
 
 
@@ -76,19 +78,13 @@ class FleetStatus:
             note = f"{away}: {guest.error}" if guest.error else "; ".join(notes)
             cells = [(*e[:3], str(e.runs), str(e.faults)) for e in guest.extensions] or [("-",) * 5]
             rows += [(name, *each, "" if n else note) for n, each in enumerate(cells)]
-        parts = [_table(rows)]
+        parts = [columns(rows)]
         if self.sums:
             sums = [(f"{c.extension}/{c.name}", *c[2:], str(n)) for c, n in self.sums.items()]
-            parts.append(_table([("counter", "key", "field", "sum"), *sums]))
+            parts.append(columns([("counter", "key", "field", "sum"), *sums]))
         if self.unfinished:
             parts.append(f"The rollout to {self.unfinished} is not finished.")
         return plain("\n\n".join(parts), lines=True)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    cells = [list(map(plain, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def _label(key: Any) -> str:
@@ -153,7 +149,9 @@ def survey(members: list[Member], facts: Facts, sums: Sequence[str], parallel: i
     if isinstance(sums, str):
         raise Error(f"sums is a list of names; for one, write [{sums!r}]")
     guests, total, known = {}, Counter[Counted](), set()
-    for name, result in each_of(members, visit, parallel).items():
+    with Progress("Asking the guests"):
+        results = each_of(members, visit, parallel)
+    for name, result in results.items():
         if isinstance(result, Error):
             guests[name] = GuestStatus(str(result), busy=isinstance(result, Busy))
         else:

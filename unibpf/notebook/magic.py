@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import ast
 import contextlib
 import keyword
 import shlex
@@ -19,6 +18,7 @@ from unibpf.guests.extension import Extension
 from unibpf.guests.guest import Guest
 from unibpf.notebook import cells
 from unibpf.notebook.programs import Loaded
+from unibpf.toolchain.settings import parse_settings
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,15 +32,6 @@ def _variable(text: str) -> str:
     return text
 
 
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text} is not NAME=VALUE")
-    with contextlib.suppress(ValueError, SyntaxError):
-        return name, ast.literal_eval(value)
-    return name, value
-
-
 def _parser() -> _Parser:
     about = "Compiles the cell, verifies and signs it, and loads it into a guest."
     parser = _Parser("%%bpf", description=about, add_help=False, allow_abbrev=False)
@@ -49,7 +40,7 @@ def _parser() -> _Parser:
     add("--guest", default="guest", metavar="EXPRESSION", help="by default the variable guest")
     add("--function", metavar="NAME", help="the program, if the cell has several")
     add("--engine", choices=ENGINES)
-    add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="a global")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="a global")
     add("-D", action="append", default=[], metavar="MACRO", help="for clang")
     add("-I", action="append", default=[], metavar="FOLDER", help="for clang")
     add("--asm", action="store_true", help="the cell is assembly, not C")
@@ -157,7 +148,7 @@ def _options(given: argparse.Namespace) -> dict[str, Any]:
     cflags = ["-iquote.", *(f"-D{each}" for each in given.D), *(f"-I{each}" for each in given.I)]
     return {
         "verify": not given.no_verify,
-        "settings": dict(given.set),
+        "settings": parse_settings(given.set),
         "cflags": cflags,
         "strict_division": given.strict_division,
         "require_termination": given.require_termination,

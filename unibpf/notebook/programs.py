@@ -28,6 +28,7 @@ from unibpf.notebook.markup import (
 )
 from unibpf.toolchain import listing
 from unibpf.toolchain.bundle import Bundle
+from unibpf.toolchain.keys import fingerprint
 from unibpf.toolchain.verifier import Verdict
 from unibpf.tracing.report import duration
 
@@ -90,7 +91,7 @@ def bundle(shown: Bundle) -> Html:
     claims = {name.replace("_", " "): value for name, value in vars(shown.claims).items()}
     facts = {
         "source": cells.named(shown.file),
-        "signed by": shown.key[:8].hex(),
+        "signed by": fingerprint(shown.key),
         "machine code": ", ".join(shown.architectures),
         "helpers": ", ".join(shown.helpers.values()),
         "maps": ", ".join(each.name for each in shown.maps),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from unibpf.notebook.markup import (
@@ -18,20 +17,18 @@ from unibpf.notebook.markup import (
     title,
 )
 from unibpf.tracing.log import Call
-from unibpf.tracing.report import MISSED, duration
+from unibpf.tracing.report import MISSED, duration, histograms, key_of
 from unibpf.tracing.trace import Group, Trace
 
 _MOST_HISTOGRAMS = 6
 
 
 def _histogram(name: str, counts: Mapping[int, int]) -> Html:
-    limits = [1 << n for n in range(min(counts).bit_length() - 1, max(counts).bit_length())]
-
     def cells(limit: int) -> list[object]:
-        calls = counts.get(limit, 0)
+        calls = counts[limit]
         return [duration(limit // 2), duration(limit), calls, bar(calls, max(counts.values()))]
 
-    return join(title(name), table([">from", ">to", ">calls", ""], limits, cells, len(limits)))
+    return join(title(name), table([">from", ">to", ">calls", ""], [*counts], cells, len(counts)))
 
 
 def _totals(shown: Sequence[Group], by: str | None, timed: bool) -> Html:
@@ -41,7 +38,7 @@ def _totals(shown: Sequence[Group], by: str | None, timed: bool) -> Html:
     largest = max(map(weight, shown), default=0)
 
     def cells(each: Group) -> list[object]:
-        key = [mono("(unreadable)" if each.key is None else str(each.key))] if by else []
+        key = [mono(key_of(each))] if by else []
         times = each.total_ns / (each.calls or 1), each.longest_ns, each.total_ns
         figures = [each.calls, *map(duration, times * timed)]
         return [mono(each.function), *key, *figures, bar(weight(each), largest)]
@@ -53,19 +50,16 @@ def _totals(shown: Sequence[Group], by: str | None, timed: bool) -> Html:
 def trace(shown: Trace) -> Html:
     every = shown.groups()
     called = [each for each in every if each.calls]
-    histograms: dict[str, Counter[int]] = {}
-    for each in called * shown.timed:
-        histograms.setdefault(each.function, Counter()).update(each.histogram)
-    drawn = [(name, counts) for name, counts in histograms.items() if counts][:_MOST_HISTOGRAMS]
+    timed = list(histograms(called * shown.timed).items())
     remarks = [f"{count:,} calls {MISSED[why]}." for why, count in shown.missed.items() if count]
     if idle := len(every) - len(called):
         remarks.append(f"No calls of {counted(idle, 'function')}.")
-    if len(histograms) > len(drawn):
+    if len(timed) > _MOST_HISTOGRAMS:
         remarks.append("Each of groups() shows its own histogram.")
     return join(
         title("Trace", counted(sum(each.calls for each in called), "call")),
         _totals(called, shown.by, shown.timed),
-        beside(*(_histogram(*each) for each in drawn)),
+        beside(*(_histogram(*each) for each in timed[:_MOST_HISTOGRAMS])),
         *map(note, [*remarks, *shown.warnings[:10]]),
     )
 
@@ -76,8 +70,8 @@ def groups(shown: Sequence[Group]) -> Html:
 
 
 def group(shown: Group) -> Html:
-    timed = shown.total_ns and shown.histogram
-    return join(groups([shown]), _histogram(shown.function, shown.histogram) if timed else "")
+    timed = histograms([shown] if shown.total_ns else [])
+    return join(groups([shown]), *(_histogram(*each) for each in timed.items()))
 
 
 def calls(shown: Sequence[Call]) -> Html:

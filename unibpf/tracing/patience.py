@@ -43,10 +43,11 @@ class Patience:
         raise GaveUp("the guest was busy, so its latest calls are missing")
 
     def _on_stop(self, *_: object) -> None:
-        self._stopped_at = self._stopped_at or time.monotonic()
+        now = time.monotonic()
+        self._stopped_at = self._stopped_at or now
         if self._busy:
             self._give_up()
-        if time.monotonic() > self._stopped_at + _ECHO:
+        if now > self._stopped_at + _ECHO:
             raise KeyboardInterrupt
 
     def _on_silence(self, *_: object) -> None:

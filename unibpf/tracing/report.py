@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from unibpf.columns import columns
 from unibpf.plain import plain
 
 if TYPE_CHECKING:
@@ -34,36 +35,43 @@ def call(logged: Call) -> str:
     return plain(f"{logged.function}({arguments}){result}{key}{time}")
 
 
-def _table(groups: Sequence[Group], by: str | None, timed: bool) -> Iterator[str]:
+def key_of(group: Group) -> str:
+    return "(unreadable)" if group.key is None else str(group.key)
+
+
+def histograms(groups: Iterable[Group]) -> dict[str, dict[int, int]]:
+    """For each function that has been timed, that of all its groups, with its gaps filled in."""
+    merged: dict[str, Counter[int]] = {}
+    for group in (each for each in groups if each.histogram):
+        merged.setdefault(group.function, Counter()).update(group.histogram)
+
+    def filled(counts: Counter[int]) -> dict[int, int]:
+        lengths = range(min(counts).bit_length() - 1, max(counts).bit_length())
+        return {1 << bits: counts[1 << bits] for bits in lengths}
+
+    return {function: filled(counts) for function, counts in merged.items()}
+
+
+def _table(groups: Sequence[Group], by: str | None, timed: bool) -> str:
     names = ["function", *([by] if by else [])]
     rows = [[*names, "calls", *(["total", "mean", "longest"] * timed)]]
     for group in groups:
-        key = "(unreadable)" if group.key is None else str(group.key)
         times = (group.total_ns, group.total_ns / (group.calls or 1), group.longest_ns)
         figures = [str(group.calls), *map(duration, times * timed)]
-        rows.append([plain(cell) for cell in (group.function, *([key] if by else []), *figures)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        sides = "<" * len(names) + ">" * len(row)
-        yield "  ".join(f"{c:{side}{w}}" for c, side, w in zip(row, sides, widths, strict=False))
+        rows.append([group.function, *([key_of(group)] if by else []), *figures])
+    return columns(rows, right=range(len(names), len(rows[0])))
 
 
-def _histogram(counts: Mapping[int, int]) -> Iterator[str]:
-    for bits in range(min(counts).bit_length() - 1, max(counts).bit_length()):
-        calls = counts.get(1 << bits, 0)
+def _bars(counts: Mapping[int, int]) -> Iterator[str]:
+    for limit, calls in counts.items():
         bar = "#" * -(-_BAR * calls // max(counts.values()))
-        span = f"{duration((1 << bits) // 2):>8} to {duration(1 << bits):>8}"
-        yield f"{span} {calls:>10}  {bar}".rstrip()
+        yield f"{duration(limit // 2):>8} to {duration(limit):>8} {calls:>10}  {bar}".rstrip()
 
 
 def summary(groups: Sequence[Group], by: str | None, timed: bool, missed: Mapping[str, int]) -> str:
     # Of many functions, only those that ran are worth a row.
-    lines = list(_table([g for g in groups if g.calls or len(groups) <= 10], by, timed))
-    histograms: dict[str, Counter[int]] = {}
-    for group in groups:
-        if timed and group.calls:
-            histograms.setdefault(group.function, Counter()).update(group.histogram)
-    for function, counts in histograms.items():
-        lines += ["", plain(f"{function}:"), *_histogram(counts)]
+    lines = [_table([g for g in groups if g.calls or len(groups) <= 10], by, timed)]
+    for function, counts in histograms(groups if timed else ()).items():
+        lines += ["", plain(f"{function}:"), *_bars(counts)]
     lines += (f"{count} calls {MISSED[cause]}." for cause, count in missed.items() if count)
     return "\n".join(lines)
