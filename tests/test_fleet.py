@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import unibpf
 from tests.support import WORDS, cli, fetch, start_vm
 from unibpf import Error, Fleet, RolloutFailed
+from unibpf.fleet import members
 from unibpf.toolchain import native, prevail
 
 COUNTER = """
@@ -304,15 +305,19 @@ def test_a_guest_that_dies(vms, roll):
 
 def test_a_guest_that_hangs_with_its_replace_on_the_way(vms, roll, monkeypatch):
     roll(Fleet(vms.file), 1)
-    replace = unibpf.Extension.replace
+    replace, connect = unibpf.Extension.replace, members.connect_when_free
 
     def hang_first(ext, *arguments, **options):
+        """Only from here on are the waits short, and only this guest is asked."""
         os.kill(vms["a"].pid, signal.SIGSTOP)
+        os.waitpid(vms["a"].pid, os.WUNTRACED)
         ext._console.timeout = 0.1
+        patch.setattr(members, "connect_when_free", lambda address, *_: connect(address, 0.1))
         return replace(ext, *arguments, **options)
 
-    monkeypatch.setattr(unibpf.Extension, "replace", hang_first)
-    failed = failure(roll, Fleet(vms.file, timeout=1), 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(unibpf.Extension, "replace", hang_first)
+        failed = failure(roll, Fleet(vms.file), 2)
     assert states(failed.outcomes) == ["unsettled", "unchanged", "unchanged"]
     assert f"it runs {failed.outcomes[1].version} or " in failed.outcomes[0].problem
     os.kill(vms["a"].pid, signal.SIGCONT)

@@ -17,6 +17,7 @@ import pytest
 import unibpf
 from tests.support import HASH, HELLO, WORDS, cli, eventually, is_running, start_vm
 from unibpf import Error
+from unibpf.guests.remote import connect_when_free
 
 CARRIER = [sys.executable, str(Path(__file__).parent / "carrier.py")]
 
@@ -39,8 +40,11 @@ def sshd(tmp_path_factory):
     home = tmp_path_factory.mktemp("ssh")
     for name in ("host", "user"):
         subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", home / name], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    # While this is bound, the port goes to nobody else. It never listens, so sshd can.
+    reserved = socket.socket()
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reserved.bind(("127.0.0.1", 0))
+    port = reserved.getsockname()[1]
     (home / "known").write_text(f"[127.0.0.1]:{port} {(home / 'host.pub').read_text()}")
     (home / "client").write_text(
         f"IdentityFile {home}/user\nIdentitiesOnly yes\nIdentityAgent none\n"
@@ -56,6 +60,7 @@ def sshd(tmp_path_factory):
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)  # Debian makes it when its service starts
     with (
+        reserved,
         subprocess.Popen(["/usr/sbin/sshd", "-D", "-E", home / "log", "-f", home / "server"]) as it,
         pytest.MonkeyPatch.context() as patch,
     ):
@@ -65,6 +70,11 @@ def sshd(tmp_path_factory):
             yield f"ssh://{getpass.getuser()}@127.0.0.1:{port}"
         finally:
             it.terminate()
+
+
+def once_free(vm):
+    """The far end of an SSH connection may hold the lock for a moment longer."""
+    return connect_when_free(vm.socket, 30)
 
 
 def exercise(guest):
@@ -81,7 +91,7 @@ def test_ssh_reaches_a_socket_whose_name_stays_text(sshd, free, tmp_path_factory
     with unibpf.connect(sshd + quote(str(odd))) as guest:
         exercise(guest)
         assert guest.socket is None
-    with unibpf.connect(free.socket) as guest:
+    with once_free(free) as guest:
         assert len(guest.extensions) == 2
 
 
@@ -93,7 +103,7 @@ def test_the_shell_over_ssh(sshd, free):
 def test_clients_here_and_there_take_one_lock(sshd, free):
     with unibpf.connect(f"{sshd}{free.socket}"), pytest.raises(Error, match="is busy"):
         unibpf.connect(free.socket)
-    with unibpf.connect(free.socket), pytest.raises(Error, match="is busy"):
+    with once_free(free), pytest.raises(Error, match="is busy"):
         unibpf.connect(f"{sshd}{free.socket}")
 
 
@@ -117,7 +127,7 @@ def test_a_silent_ssh_server_times_out(sshd):
 
 @pytest.mark.parametrize("quirks", ["", "late crlf echo chatter", "crlf echo drip"])
 def test_a_command_carries_a_console(free, quirks):
-    with unibpf.connect([*CARRIER, str(free.socket), *quirks.split()]) as guest:
+    with unibpf.connect([*CARRIER, str(free.socket), *quirks.split()], timeout=60) as guest:
         exercise(guest)
 
 
@@ -137,7 +147,7 @@ def test_a_killed_client_leaves_the_console_free(sshd, free, way):
         carrier = int(Path(f"/proc/{client.pid}/task/{client.pid}/children").read_text())
         client.send_signal(signal.SIGKILL)
     eventually(lambda: not is_running(carrier))
-    with unibpf.connect(free.socket) as guest:
+    with once_free(free) as guest:
         assert guest.extensions == []
 
 
@@ -146,8 +156,6 @@ def test_a_killed_client_leaves_the_console_free(sshd, free, way):
     [
         ("exec:no-such-command", "no-such-command: No such file"),
         ("exec:sh -c 'echo no such domain >&2'", "(?s)sh has ended.*no such domain"),
-        (["sh", "-c", "echo Password:; exec cat"], "(?s)did not answer.*Password:"),
-        (["yes"], "did not answer"),
         ("exec: ", "command is empty"),
         ("exec:virsh console 'a", "not closed"),
         ("ssh://127.0.0.1", "not of the form"),
@@ -158,4 +166,16 @@ def test_a_killed_client_leaves_the_console_free(sshd, free, way):
 )
 def test_a_bad_address_or_command(address, cause):
     with pytest.raises(Error, match=cause):
-        unibpf.connect(address, timeout=0.4)
+        unibpf.connect(address)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"), [(["sh", "-c", "echo Password:; exec cat"], "Password:"), (["yes"], "y\ny")]
+)
+def test_a_command_that_is_no_console(words, said):
+    def failure():
+        with pytest.raises(Error, match="did not answer") as caught:
+            unibpf.connect(words, timeout=0.4)
+        return str(caught.value)
+
+    eventually(lambda: said in failure())  # on a busy machine it may not have started in time

@@ -23,6 +23,12 @@ from unibpf.state import lease, scan
 TABLE = "MAP(table, %s, %d, __u32, %s); __u64 total; MAIN { return 0; }"
 
 
+@pytest.fixture(autouse=True)
+def long_leases(monkeypatch):
+    """So that none lapses because the machine is busy."""
+    monkeypatch.setattr(lease, "_SECONDS", 3600)
+
+
 @pytest.fixture
 def folder(tmp_path_factory):
     """With a short path, for a socket."""
@@ -121,6 +127,7 @@ def test_a_full_map_that_changes_during_a_scan(store, join, c, monkeypatch):
     (first, a), (second, b) = (join(name, program, ["table"]) for name in "ab")
     table, unhex, turns = first.maps["table"], scan.unhex, iter(range(1, 100))
     table.update(dict.fromkeys(range(8192), 0))
+    numbers = random.Random(1)
     a.promote()
     b.sync()
 
@@ -131,7 +138,7 @@ def test_a_full_map_that_changes_during_a_scan(store, join, c, monkeypatch):
         return unhex(*arguments)
 
     for _ in range(8):
-        table.update(dict.fromkeys(random.sample(range(1 << 20, 1 << 30), 100), 2))
+        table.update(dict.fromkeys(numbers.sample(range(1 << 20, 1 << 30), 100), 2))
         monkeypatch.setattr(scan, "unhex", churn)
         for _ in range(2):
             a.sync()
@@ -186,7 +193,7 @@ def test_a_round_that_a_promotion_overtakes_is_not_stored(store, pair, monkeypat
     take_in = scan.Scan.take_in
 
     def overtaken(self, blocks):
-        monkeypatch.undo()
+        monkeypatch.setattr(scan.Scan, "take_in", take_in)
         b.promote()
         return take_in(self, blocks)
 
@@ -257,7 +264,7 @@ def test_a_store_that_loses_a_promotion_takes_nothing_from_a_guest(folder, pair,
 def test_a_name_has_one_holder_and_only_a_held_one_is_promoted(
     store, pair, join, monkeypatch, capsys
 ):
-    monkeypatch.setattr(lease, "SECONDS", 0.4)
+    monkeypatch.setattr(lease, "_PATIENCE", 0.1)
     _, a, _, b = pair()
     assert main(["state", "promote", "--store", store, "--group", "g", "typo"]) == 2
     assert "no replica named typo is running" in capsys.readouterr().err
@@ -267,11 +274,22 @@ def test_a_name_has_one_holder_and_only_a_held_one_is_promoted(
     a.sync()
     assert (a.role, counts(ext)) == ("active", {})
     b.close()
-    dropped = Replica(ext.guest, ext.name, ["counts"], store=store, group="g", name="b")
-    dropped.sync()
-    del dropped  # like one that is killed, it does not free its name
     twin.sync()
     assert counts(ext) == {"x": 1}
+
+
+def test_a_lease_is_renewed_until_its_replica_has_gone(store, join, monkeypatch):
+    monkeypatch.setattr(lease, "_SECONDS", 0.2)
+    monkeypatch.setattr(lease, "_PATIENCE", 30)
+    ext, heir = join("b")
+    dropped = Replica(ext.guest, ext.name, ["counts"], store=store, group="g", name="b")
+    dropped.sync()
+    with redis.Redis.from_url(store) as client:
+        client.delete("unibpf:1:g:replica:b")
+        eventually(lambda: client.exists("unibpf:1:g:replica:b"))
+    del dropped  # like one that is killed, it does not free its name
+    heir.sync()
+    assert heir.rounds == 1
 
 
 @pytest.mark.parametrize(("address", "least"), [("ssh://127.0.0.1/s", 2), ("/s", 0.05)])
@@ -369,7 +387,7 @@ def test_a_nat_outlasts_a_frozen_store_and_then_its_own_death(store):
         failover.nat() as active,
         failover.nat() as standby,
         failover.replica(active, "a", store, timeout=1) as a,
-        failover.replica(standby, "b", store, timeout=1) as b,
+        failover.replica(standby, "b", store) as b,
         redis.Redis.from_url(store) as client,
     ):
         server = client.info()["process_id"]
@@ -427,7 +445,7 @@ def test_the_command_shares_the_console_and_follows_a_restart(store, pair, folde
             link.unlink()
             link.symlink_to(vms[1].socket)
             assert "standby\n" in lines
-            with connect_when_free(link, 10) as guest:
+            with connect_when_free(link, 30) as guest:
                 assert counts(guest.extensions[0]) == {"x": 1}
     finally:
         for vm in vms:

@@ -9,13 +9,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from unibpf.errors import Error
+from unibpf.progress import Progress
 from unibpf.state.store import Store, check_name
 
-SECONDS = 3.0
+_SECONDS = 3.0
+_PATIENCE = 1.2 * _SECONDS
 
 
 def _within_a_lease(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + 1.2 * SECONDS
+    deadline = time.monotonic() + _PATIENCE
     while not condition():
         if time.monotonic() > deadline:
             return False
@@ -25,7 +27,9 @@ def _within_a_lease(condition: Callable[[], bool]) -> bool:
 
 def check_held(store: Store, name: str) -> None:
     """It waits, since a replica or the store may have only just started."""
-    if not _within_a_lease(lambda: store.is_held(check_name(name))):
+    with Progress(f"Looking for the replica {name}"):
+        is_held = _within_a_lease(lambda: store.is_held(check_name(name)))
+    if not is_held:
         raise Error(f"no replica named {name} is running in the group {store.group}")
 
 
@@ -36,7 +40,7 @@ class Lease:
         self._renewer: threading.Thread | None = None
 
     def _claim(self) -> bool:
-        return self._store.claim(self._name, self._holder, SECONDS)
+        return self._store.claim(self._name, self._holder, _SECONDS)
 
     def hold(self) -> None:
         """It waits for the lease of a replica that was killed to lapse."""
@@ -47,7 +51,7 @@ class Lease:
             self._renewer.start()
 
     def _renew(self) -> None:
-        while not self._stop.wait(SECONDS / 4):
+        while not self._stop.wait(_SECONDS / 4):
             with suppress(Error):
                 self._claim()
 

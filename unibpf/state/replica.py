@@ -21,6 +21,7 @@ from unibpf.guests.guest import Guest
 from unibpf.guests.remote import TIMEOUT, connect_when_free
 from unibpf.guests.version import Version
 from unibpf.plain import plain
+from unibpf.progress import Progress
 from unibpf.state import scan
 from unibpf.state.lease import Lease
 from unibpf.state.parts import Part, parts_of, split
@@ -73,6 +74,7 @@ class Replica:
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._thread: threading.Thread | None = None
         self._known: Version | None = None
+        self._progress: Progress  # of the round that is under way
         self._id = 0
         self._parts: dict[str, Part] = {}
         self._scans: dict[str, scan.Scan] = {}
@@ -95,7 +97,8 @@ class Replica:
         all that the store had."""
         with self._lock:
             try:
-                role = self._step()
+                with Progress(f"Replicating {self._extension}") as self._progress:
+                    role = self._step()
             except Error as error:
                 if str(error) != str(self.error):
                     self._say(plain(f"stalled: {error}"))
@@ -206,7 +209,8 @@ class Replica:
         Snapshot(version.bundle.name, parts).restore(self._find(guest))
         self._round, self._held = head.latest, head.written
         counts = (f"{name} with {len(entries)}" for name, entries in maps.items())
-        self._say(f"restored {', '.join(counts)}")
+        with self._progress.aside():
+            self._say(f"restored {', '.join(counts)}")
         return self._identify(guest)
 
     def _check_layout(self, head: Head) -> None:

@@ -16,6 +16,7 @@ from unibpf.errors import Error
 from unibpf.guests.extension import Extension
 from unibpf.guests.replace import staged
 from unibpf.plain import plain
+from unibpf.progress import Progress
 from unibpf.state.parts import GLOBAL, Part, parts_of
 from unibpf.toolchain.bundle import Bundle
 
@@ -44,7 +45,7 @@ class Snapshot:
     @classmethod
     def take(cls, extension: Extension, names: Iterable[str] | None = None) -> Snapshot:
         """Of these maps and globals, or of all. The program runs on meanwhile."""
-        with extension._console.lock:
+        with extension._console.lock, Progress(f"Taking a snapshot of {extension.name}"):
             version = extension._refresh()
             parts = {
                 name: Contents(part.kind, part.layout, part.read(version))
@@ -81,7 +82,7 @@ class Snapshot:
             raise Error(f"a restore takes at most {_MOST_RENEWED} maps and globals")
         parts, console = self._matching(bundle), extension._console
         listed = b"".join(each.to_bytes(8, "little") for each in ids).hex() or "-"
-        with console.lock:
+        with console.lock, Progress(f"Restoring {bundle.name}"):
             if extension._connection.replacing:
                 raise Error("a guest takes one replace at a time, so a migration cannot restore")
             extension._version = None  # after a failure, the guest is asked
@@ -122,12 +123,14 @@ class Snapshot:
 
     @classmethod
     def load(cls, path: files.PathLike) -> Snapshot:
-        return cls.parse(files.read(path, _LARGEST), str(path))
+        with Progress(f"Reading {path}"):
+            return cls.parse(files.read(path, _LARGEST), str(path))
 
     def save(self, path: files.PathLike) -> None:
         """Whole or not at all, for its owner alone, and over nothing but another snapshot."""
         files.check_overwrite(path, _MAGIC, "snapshot")
-        files.write(Path(path), bytes(self), mode=0o600, durable=True)
+        with Progress(f"Writing {path}"):
+            files.write(Path(path), bytes(self), mode=0o600, durable=True)
 
     def __repr__(self) -> str:
         return f"<Snapshot of {self.program} at {self.taken}: {', '.join(self.parts) or 'empty'}>"
