@@ -13,7 +13,7 @@ from unibpf.fleet.members import Member, each_of
 from unibpf.fleet.outcome import Outcome, RolloutFailed
 from unibpf.fleet.record import Record
 from unibpf.guests import names
-from unibpf.guests.connection import ENGINES
+from unibpf.guests.connection import check_engine
 from unibpf.guests.element import BPFElement
 from unibpf.guests.extension import Extension
 from unibpf.guests.guest import Guest
@@ -37,8 +37,7 @@ class Plan:
     check: Check | None
 
     def __post_init__(self) -> None:
-        if self.engine not in ENGINES:
-            raise Error(f"there is no engine {self.engine}; there are: {', '.join(ENGINES)}")
+        check_engine(self.engine)
         if isinstance(self.attach, str):
             raise Error(f"attach is a list of functions or hooks; for one, write [{self.attach!r}]")
         if not (isinstance(self.canaries, int) and self.canaries >= 0):

@@ -13,13 +13,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from unibpf import files
 from unibpf.errors import Error
 from unibpf.guests import machine, settings
-from unibpf.guests.connection import ENGINES
+from unibpf.guests.connection import check_engine
 from unibpf.images import admission, bundles, linking
 from unibpf.images.needs import Needs
 from unibpf.keywords import known_keywords
 from unibpf.net import bundle as pipelines
 from unibpf.net.graph import Configuration
-from unibpf.offline import resolve_spec
+from unibpf.offline import own_spec
 from unibpf.progress import Progress
 from unibpf.toolchain import build as toolchain
 from unibpf.toolchain.bundle import Bundle
@@ -57,8 +57,7 @@ class Contents:
         for name in ("programs", "later", "keep", "without"):
             if not isinstance(getattr(self, name), list | tuple):
                 raise Error(f"{name} is a list, not {getattr(self, name)!r:.60}")
-        if self.engine not in ENGINES:
-            raise Error(f"there is no engine {self.engine}; there are: {', '.join(ENGINES)}")
+        check_engine(self.engine)
         if self.parameters and self.pipeline is None:
             raise Error("parameters are for a pipeline, and there is none")
 
@@ -85,8 +84,7 @@ class _Plan:
     def __init__(self, contents: Contents, key: KeyLike | None) -> None:
         self._engine, self._key = contents.engine, key
         arch = machine.Machine(arch=contents.arch, app=contents.app).architecture
-        own = resolve_spec(None)
-        self._spec = Spec(str(own).replace(own.architecture, arch))
+        self._spec = own_spec(arch)
         self.needs = Needs(arch)
         self.inside: list[admission.Inside] = []
 
