@@ -183,7 +183,7 @@ def test_a_denial_that_is_expected(kernel):
         ("'open", "no closing quotation"),
         ("for", "for cannot be the name of a variable"),
         ("guest", "guest holds a guest"),
-        ("--set a", "a is not NAME=VALUE"),
+        ("--set a", "is NAME=VALUE, not a"),
         ("--file", "--file takes the name of a variable"),
         ("a --file -DX", "no option but --asm"),
         ("--guest nobody", "run guest = unibpf.boot() first"),

@@ -19,7 +19,7 @@ from unibpf.tools import HOST
 
 
 @cache
-def _own_spec(arch: str) -> Spec:
+def own_spec(arch: str) -> Spec:
     """The runtime offers the same on each architecture."""
     with local(keys=[]) as guest:
         return Spec(str(guest.spec).replace(HOST, arch))
@@ -27,7 +27,7 @@ def _own_spec(arch: str) -> Spec:
 
 def resolve_spec(spec: Spec | PathLike | None) -> Spec:
     if spec is None:
-        return _own_spec(default_architecture())
+        return own_spec(default_architecture())
     return spec if isinstance(spec, Spec) else Spec.load(spec)
 
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 extern "C" {
+#include "admission.h"
 #include "bundle.h"
 }
 
@@ -148,6 +149,28 @@ py::dict parse(std::string_view bytes)
     });
 }
 
+py::tuple open_bundle(std::string_view bytes)
+{
+    return reading(bytes, [](ub_span span, ub_text *error) -> py::tuple {
+        ub_span sections{};
+        if (!ub_bundle_open(span, &sections, error))
+            return py::tuple();
+        const auto *header = reinterpret_cast<const ub_header *>(span.start);
+        return py::make_tuple(to_bytes(header->key, UB_KEY_SIZE), to_bytes(sections));
+    });
+}
+
+py::list split_sections(std::string_view bytes)
+{
+    return reading(bytes, [](ub_span sections, ub_text *) {
+        py::list found;
+        uint32_t type = 0;
+        for (ub_span body{}; ub_take_section(&sections, &type, &body);)
+            found.append(py::make_tuple(type, to_bytes(body)));
+        return found;
+    });
+}
+
 py::bytes pipeline_notes(std::string_view bytes)
 {
     return reading(bytes, [](ub_span span, ub_text *error) {
@@ -175,6 +198,15 @@ uint64_t pipeline_not_after(std::string_view bytes)
 
 } // namespace
 
+void check_admission(unibpf *runtime, std::string_view bundle, const char *engine)
+{
+    reading(bundle, [&](ub_span span, ub_text *error) {
+        if (would_admit(runtime, span, engine, error))
+            error->used = 0;
+        return 0;
+    });
+}
+
 void bind_bundle(py::module_ &module)
 {
     module.attr("MAGIC") = py::bytes(UB_MAGIC);
@@ -198,6 +230,8 @@ void bind_bundle(py::module_ &module)
     module.def("program_section", program_section);
     module.def("native_section", native_section);
     module.def("part", part);
+    module.def("open_bundle", open_bundle);
+    module.def("split_sections", split_sections);
     module.def("pipeline_notes", pipeline_notes);
     module.def("parse_bundle", parse);
 }

@@ -57,6 +57,11 @@ class Runtime {
         return py::make_tuple(reply, py::bytes(taken));
     }
 
+    void admit(std::string_view bundle, const char *engine)
+    {
+        check_admission(runtime.get(), bundle, engine);
+    }
+
   private:
     py::bytes exchange_with(std::string_view input, ub_bypass *bypass)
     {
@@ -134,6 +139,7 @@ PYBIND11_MODULE(_native, module)
 {
     py::class_<Runtime>(module, "Runtime")
         .def(py::init<const std::string &>())
+        .def("admit", &Runtime::admit)
         .def("exchange", &Runtime::exchange)
         .def("exchange_records", &Runtime::exchange_records);
     module.def("verify", verify);

@@ -18,6 +18,11 @@ from unibpf.toolchain.spec import Spec
 ENGINES = ("native", "jit", "interp")
 
 
+def check_engine(engine: str) -> None:
+    if engine not in ENGINES:
+        raise Error(f"there is no engine {engine}; there are: {', '.join(ENGINES)}")
+
+
 @lru_cache(maxsize=8)
 def _parse_spec(reply: bytes) -> Spec:
     return Spec(plain(reply.decode("ascii", "replace"), lines=True))
@@ -52,8 +57,7 @@ class Connection:
         keywords: build.Keywords,
     ) -> Bundle:
         """Makes a bundle for this guest, unless it is one, and gives the guest what it needs."""
-        if engine not in ENGINES:
-            raise Error(f"there is no engine {engine}; there are: {', '.join(ENGINES)}")
+        check_engine(engine)
         bundle = build.bundle_for(
             given,
             name,

@@ -17,8 +17,11 @@ enum { NS_PER_MS = 1000 * 1000, FRAMES_A_POLL = 16 };
 /* Together, the buffers for receiving hold the longest frame that QEMU passes. */
 enum { BUFFERS = 64, BUFFER = UNIBPF_PAGE / 2, HEADROOM = 32, ROOM = BUFFER - HEADROOM };
 
+/* unibpf/images/tables.py reads these two, by their names. */
+const uint8_t httpd_mac[ETH_HWADDR_LEN] = {0x52, 0x54, 0, 0x12, 0x34, 0x56};
 /* The program's data is the path of a file. If it returns 0, the request is refused. */
-static struct unibpf_hook allow_file = {.name = "allow_file", .type = "executable"};
+struct unibpf_hook httpd_hook = {.name = "allow_file", .type = "executable"};
+
 static struct netif interface;
 static struct virtio_net *card;
 static uint8_t *buffers; /* those for receiving, and then those for sending */
@@ -32,7 +35,7 @@ u32_t sys_now(void)
 int fs_open_custom(struct fs_file *file, const char *name)
 {
     static const char refusal[] = "HTTP/1.0 403 Forbidden\r\nContent-Length: 0\r\n\r\n";
-    if (unibpf_call(&allow_file, NULL, name, strlen(name), 1))
+    if (unibpf_call(&httpd_hook, NULL, name, strlen(name), 1))
         return 0;
     *file = (struct fs_file){refusal, sizeof(refusal) - 1, sizeof(refusal) - 1,
                              .flags = FS_FILE_FLAGS_HEADER_INCLUDED};
@@ -70,7 +73,7 @@ static err_t send_frame(struct netif *from, struct pbuf *bytes)
 
 static err_t describe_card(struct netif *new)
 {
-    memcpy(new->hwaddr, (uint8_t[]){0x52, 0x54, 0, 0x12, 0x34, 0x56}, ETH_HWADDR_LEN);
+    memcpy(new->hwaddr, httpd_mac, ETH_HWADDR_LEN);
     new->hwaddr_len = ETH_HWADDR_LEN;
     new->mtu = 1500;
     new->flags = NETIF_FLAG_BROADCAST | NETIF_FLAG_ETHARP | NETIF_FLAG_LINK_UP;
@@ -106,7 +109,7 @@ static void start(const char *command_line)
     netif_add(&interface, &address, &mask, &gateway, NULL, describe_card, ethernet_input);
     netif_set_default(&interface);
     netif_set_up(&interface);
-    unibpf_add_hook(&allow_file);
+    unibpf_add_hook(&httpd_hook);
     httpd_init();
 }
 
