@@ -91,6 +91,16 @@ def test_an_idle_guest_sleeps(vm):
     eventually(stays_asleep)
 
 
+def test_a_map_holds_nothing_of_an_earlier_one(vm, c):
+    """The guest zeroes freed memory while it is idle, and the rest when it is taken."""
+    program = c("typedef char page[4096]; MAP(pages, ARRAY, 256, __u32, page); MAIN { return 0; }")
+    for pause in (0, 0, 0.05):
+        time.sleep(pause)
+        with vm.load(program) as ext:
+            assert set(ext.maps["pages"].values()) == {bytes(4096)}
+            ext.maps["pages"].update(dict.fromkeys(range(256), b"\xff" * 4096))
+
+
 def test_a_crash_shows_the_last_output():
     with pytest.raises(Error, match=r"(?s)has stopped.*panic: .*unknown unibpf setting"):
         unibpf.boot(command_line="unibpf.nonsense")

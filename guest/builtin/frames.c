@@ -2,11 +2,12 @@
 
 #include "memory.h"
 
-enum { LARGE_PAGE = 2 << 20 };
+enum { LARGE_PAGE = 2 << 20, ZEROED_AT_ONCE = 16 };
 
 /* Memory that was never used is left untouched, so that it costs the host nothing. */
 static uintptr_t untouched, limit;
-static void **returned;
+/* Two lists of frames that were given back, linked through their first words. */
+static void *dirty, *zeroed;
 static size_t free_count;
 
 void frames_init(uintptr_t start, uintptr_t end)
@@ -33,24 +34,42 @@ uintptr_t frames_end(void)
     return limit;
 }
 
+static void push(void **list, void *frame)
+{
+    *(void **)frame = *list;
+    *list = frame;
+}
+
+static void *pop(void **list)
+{
+    void **frame = (void **)*list;
+    *list = *frame;
+    *frame = NULL;
+    return (void *)frame;
+}
+
 void *frames_take(void)
 {
-    void *frame = (void *)returned;
     if (!free_count)
         return NULL;
     free_count--;
-    if (returned) {
-        returned = (void **)*returned;
-    } else {
-        frame = (void *)untouched;
-        untouched += UNIBPF_PAGE;
-    }
-    return memset(frame, 0, UNIBPF_PAGE);
+    if (zeroed)
+        return pop(&zeroed);
+    if (dirty)
+        return memset(pop(&dirty), 0, UNIBPF_PAGE);
+    untouched += UNIBPF_PAGE;
+    return memset((void *)(untouched - UNIBPF_PAGE), 0, UNIBPF_PAGE);
 }
 
 void frames_give_back(void *frame)
 {
-    *(void **)frame = (void *)returned;
-    returned = (void **)frame;
+    push(&dirty, frame);
     free_count++;
+}
+
+bool frames_zero_some(void)
+{
+    for (int i = 0; i < ZEROED_AT_ONCE && dirty; i++)
+        push(&zeroed, memset(pop(&dirty), 0, UNIBPF_PAGE));
+    return dirty;
 }

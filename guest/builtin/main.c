@@ -1,6 +1,7 @@
 /* The built-in guest: the runtime, a console and one application, taking turns. */
 #include "app.h"
 #include "board.h"
+#include "frames.h"
 #include "memory.h"
 #include "parts.h"
 #include "preload.h"
@@ -116,7 +117,7 @@ void guest_main(const char *command_line)
         struct ub_span input = console ? console->read(idle_ns > 0) : (struct ub_span){0};
         if (input.size)
             unibpf_console_input(runtime, (const char *)input.start, input.size);
-        else if (idle_ns)
+        else if (idle_ns && !frames_zero_some())
             idle(idle_ns);
     }
 }
