@@ -96,6 +96,15 @@ static bool reads(struct ub_text text, struct ub_span wording)
     return ub_equal((struct ub_span){(const uint8_t *)text.start, text.used}, wording);
 }
 
+/* The hex number that a wording starts with. It only narrows a search, since printing is slow. */
+static uint32_t id_in(struct ub_span wording)
+{
+    uint32_t id = 0;
+    for (size_t i = 0; i < wording.size && wording.start[i] != ','; i++)
+        id = id << 4 | (wording.start[i] % 16 + (wording.start[i] > '9' ? 9 : 0));
+    return id;
+}
+
 const struct ub_program_type *ub_spec_find_type(struct ub_span wording)
 {
     for (size_t i = 0; ub_types[i].name; i++) {
@@ -111,7 +120,10 @@ const struct ub_program_type *ub_spec_find_type(struct ub_span wording)
 const struct ub_helper *ub_spec_find_helper(struct ub_span wording,
                                             const struct ub_program_type *type, bool lab)
 {
+    uint32_t id = id_in(wording);
     FOR_EACH_HELPER () {
+        if (helper->id != id)
+            continue;
         char buffer[512];
         struct ub_text text = UB_TEXT(buffer);
         print_helper(&text, helper, type);
