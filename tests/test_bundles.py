@@ -7,6 +7,8 @@ import unibpf
 from tests.support import HASH, HELLO, WORDS, sections_of, signed
 from unibpf import Bundle, Claims, Error, Key, Spec
 from unibpf.guests.machine import default_architecture
+from unibpf.offline import resolve_spec
+from unibpf.toolchain import build
 from unibpf.tools import HOST
 
 
@@ -51,6 +53,15 @@ def test_the_layout_of_version_1(asm):
         assert guest.load(bundle, engine="jit").run().value == 42
         with pytest.raises(Error, match=f"no native code for {HOST}"):
             guest.load(bundle)
+
+
+def test_its_notes_hold_each_line_once():
+    file = build.Input.read(WORDS)
+    (linked,) = file.link(file.compile(build.Options()), None, resolve_spec(None), build.Options())
+    bundle = unibpf.sign(WORDS)
+    assert bundle.programs[0].lines == linked.lines
+    assert bytes(bundle).count(b"count_words.c") <= len(set(linked.lines.values())) + 1
+    assert len(set(linked.lines.values())) < len(linked.lines)
 
 
 def test_a_later_section_is_skipped_only_if_it_is_optional():

@@ -65,6 +65,21 @@ def helper_order(programs: Sequence[Program]) -> list[int]:
     return sorted({number for program in programs for number in program.helpers})
 
 
+def _grouped(lines: Mapping[int, Line]) -> list[list[object]]:
+    """Each line once, after the instructions that start it, or they would be most of a bundle."""
+    starts: dict[Line, list[int]] = {}
+    for pc, line in lines.items():
+        starts.setdefault(line, []).append(pc)
+    return [[pcs, *line] for line, pcs in starts.items()]
+
+
+def _ungrouped(groups: Any) -> dict[int, Line]:
+    lines: dict[int, Line] = {}
+    for pcs, file, number, text in groups:
+        lines |= dict.fromkeys(map(int, pcs), Line(plain(file), int(number), plain(text)))
+    return dict(sorted(lines.items()))
+
+
 def _notes(programs: Sequence[Program], file: str) -> str:
     maps = [
         {
@@ -75,10 +90,7 @@ def _notes(programs: Sequence[Program], file: str) -> str:
         }
         for each in programs[0].maps
     ]
-    listings = [
-        {"name": program.name, "lines": [[pc, *line] for pc, line in program.lines.items()]}
-        for program in programs
-    ]
+    listings = [{"name": program.name, "lines": _grouped(program.lines)} for program in programs]
     notes = {"file": file, "section": programs[0].section, "programs": listings, "maps": maps}
     return json.dumps(notes, separators=(",", ":"))
 
@@ -173,7 +185,7 @@ class Bundle:
             Listing(
                 plain(note["name"]),
                 code[: len(code) // isa.SIZE * isa.SIZE],
-                {int(pc): Line(plain(f), int(n), plain(text)) for pc, f, n, text in note["lines"]},
+                _ungrouped(note["lines"]),
             )
             for note, code in zip(notes["programs"], parsed["programs"], strict=True)
         ]
