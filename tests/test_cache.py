@@ -58,11 +58,12 @@ def test_an_unchanged_program_is_not_built_again(load):
     assert load() == (1, [])
 
 
-def test_a_second_load_asks_the_guest_once_and_reads_no_entry(load, here, monkeypatch):
+def test_a_second_load_asks_the_guest_once_and_reads_no_file(load, here, monkeypatch):
     load()
     asked, request = [], here._console.request
     monkeypatch.setattr(here._console, "request", lambda *a: asked.append(a[0]) or request(*a))
     monkeypatch.setattr("unibpf.toolchain.cache.get", None)
+    monkeypatch.setattr("unibpf.files.read", None)
     assert load() == (1, [])
     assert [each.split()[0] for each in asked] == ["ext-load", "ext-run"]
 

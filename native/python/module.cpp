@@ -1,6 +1,7 @@
 // unibpf._native: the verifier, the bundle format, and the runtime in this process.
 #include "bind_bundle.h"
 #include "records.h"
+#include "stamps.h"
 
 #include <pybind11/stl.h>
 #include <verifier.h>
@@ -146,6 +147,7 @@ PYBIND11_MODULE(_native, module)
     module.def("check_code", check_code);
     bind_bundle(module);
     bind_records(module);
+    module.def("stamp", stamp);
 
 #define EXPORT(name) module.attr(#name) = static_cast<int64_t>(UB_##name)
     EXPORT(ABI);

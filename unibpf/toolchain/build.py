@@ -163,7 +163,7 @@ def build(
         raise Error(f"the guest has ABI {spec.abi}, and this UniBPF builds for ABI {_native.ABI}")
     obj = obj or file.compile(options)
     period = tuple(each.timestamp() if each else None for each in (not_before, not_after))
-    inputs = _inputs(obj, file, name, spec, key, options, native, verify, period)
+    inputs = _inputs(obj, str(file.path), name, spec, key, options, native, verify, period)
     if inputs and (bundle := _recent.get(inputs)):
         return bundle
 
@@ -190,7 +190,7 @@ def build(
 
 def _inputs(
     obj: bytes,
-    file: Input,
+    path: str,
     name: str | None,
     spec: Spec,
     key: Key,
@@ -203,7 +203,7 @@ def _inputs(
     if type(options.verifier) is not Prevail:
         return None
     choices = repr((name, native, verify, period))
-    return obj, str(file.path), str(spec), key.public, options.text, choices
+    return obj, path, str(spec), key.public, options.text, choices
 
 
 def _claims(spec: Spec, options: Options, verified: bool) -> Claims:
@@ -262,12 +262,20 @@ def bundle_for(
 
     What has just been built for an `earlier` answer of `signer` still holds, as a spec only grows.
     """
+
+    def just_built(obj: bytes | None, path: str) -> Bundle | None:
+        inputs = obj and earlier and _inputs(obj, path, name, *earlier, options, native, verify)
+        return _recent.get(inputs) if inputs else None
+
+    if isinstance(given, str | os.PathLike):  # an unchanged source need not even be read
+        path = str(_as_path(os.fspath(given)))
+        if bundle := just_built(source.recent_object(path, options.cflags), path):
+            return bundle
     if not isinstance(given, Bundle):
         file = Input.read(given)
         if not file.is_bundle:
             obj = file.compile(options)
-            inputs = earlier and _inputs(obj, file, name, *earlier, options, native, verify)
-            if inputs and (bundle := _recent.get(inputs)):
+            if bundle := just_built(obj, str(file.path)):
                 return bundle
             spec, key = signer()
             return build(file, name, spec, options, key, native=native, verify=verify, obj=obj)

@@ -7,7 +7,7 @@ import hashlib
 import importlib.util
 import os
 import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -22,6 +22,8 @@ _RECENT, _LARGEST_RECENT = 64, 1 << 20
 
 T = TypeVar("T")
 Stamps = list[tuple[str, int, int]]
+stamp = _native.stamp
+"""Changes when one of these files or folders does."""
 
 
 class Recent(Generic[T]):
@@ -44,18 +46,6 @@ class Recent(Generic[T]):
 
 def _setting() -> object:
     return os.environ.get("UNIBPF_NO_CACHE"), os.environ.get("XDG_CACHE_HOME")
-
-
-def stamp(paths: Iterable[files.PathLike]) -> Stamps:
-    """Changes when one of these files or folders does."""
-    stamps = []
-    for path in paths:
-        try:
-            status = os.stat(path)  # noqa: PTH116 - several times faster than through a Path
-        except OSError:
-            continue
-        stamps.append((os.fspath(path), status.st_ctime_ns, status.st_size))
-    return stamps
 
 
 @cache

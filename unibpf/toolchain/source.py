@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unibpf.errors import Error
+from unibpf.files import PathLike
 from unibpf.plain import decode
 from unibpf.progress import Progress
 from unibpf.toolchain import cache
@@ -37,19 +38,29 @@ class _Compiled(NamedTuple):
 _recent: cache.Recent[_Compiled] = cache.Recent()
 
 
+def _key(path: PathLike, cflags: Sequence[str]) -> tuple[str | None, ...]:
+    environment = map(os.environ.get, ("PATH", *_ENVIRONMENT))
+    return os.fspath(path), os.getcwd(), *environment, *cflags  # noqa: PTH109
+
+
+def recent_object(path: PathLike, cflags: Sequence[str]) -> bytes | None:
+    """If this process has compiled it, and nothing that went into it has changed since."""
+    known = _recent.get(_key(path, cflags))
+    return known.obj if known and cache.stamp(known.watched) == known.stamps else None
+
+
 def compile_source(path: Path, cflags: Sequence[str]) -> bytes:
-    environment = [os.environ.get(name) for name in _ENVIRONMENT]
-    key = (str(path), os.getcwd(), os.environ.get("PATH"), *environment, *cflags)  # noqa: PTH109
-    known = _recent.get(key)
-    if not known or cache.stamp(known.watched) != known.stamps:
-        known = _compile(path, cflags, environment)
-        # A second change within one tick of the file system's clock would leave no trace.
-        if known.stamps and max(each[1] for each in known.stamps) < time.time_ns() - _TICK_NS:
-            _recent.put(key, known, len(known.obj))
+    if obj := recent_object(path, cflags):
+        return obj
+    key, known = _key(path, cflags), _compile(path, cflags)
+    # A second change within one tick of the file system's clock would leave no trace.
+    if known.stamps and max(each[1] for each in known.stamps) < time.time_ns() - _TICK_NS:
+        _recent.put(key, known, len(known.obj))
     return known.obj
 
 
-def _compile(path: Path, cflags: Sequence[str], environment: list[str | None]) -> _Compiled:
+def _compile(path: Path, cflags: Sequence[str]) -> _Compiled:
+    environment = [os.environ.get(name) for name in _ENVIRONMENT]
     flags = [
         *("-target", "bpfel", "-mcpu=v4", "-O2", "-g", "-fno-color-diagnostics"),
         # Messages then name the file as the user did.
@@ -116,19 +127,7 @@ def _run_clang(clang: str, flags: list[str], path: Path) -> tuple[bytes, list[st
     with tempfile.TemporaryDirectory(prefix="unibpf-") as folder:
         started = Path(folder).stat().st_ctime_ns
         rules = Path(folder, "rules")
-        command = [
-            clang,
-            *flags,
-            "-MD",
-            "-MF",
-            str(rules),
-            "-MT",
-            "object",
-            "-c",
-            source,
-            "-o",
-            "-",
-        ]
+        command = [clang, *flags, "-MD", "-MF", rules, "-MT", "object", "-c", source, "-o", "-"]
         try:
             done = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIME_LIMIT

@@ -1,0 +1,6 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+// The name, the time of the last change and the size of each of these files that exists.
+pybind11::list stamp(const pybind11::iterable &paths);
