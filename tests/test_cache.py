@@ -1,3 +1,5 @@
+import os
+import shutil
 import time
 from pathlib import Path
 
@@ -102,6 +104,30 @@ def test_turning_it_off_also_turns_off_the_memory(load, monkeypatch):
 def test_a_changed_header_or_one_that_hides_it(load, header):
     save(header, "#define VALUE 2")
     assert load() == (2, ["clang", "verify", "compile"])
+
+
+def test_a_link_that_moves_to_a_twin_is_noticed(load):
+    """A checkout writes many files within one tick of the clock, and two may have one size."""
+
+    def make_twins():
+        shutil.rmtree("twins", ignore_errors=True)
+        for value in "23":
+            Path("twins", value).mkdir(parents=True)
+            # Not through `open`, whose fstat makes Linux take a finer time for the next change.
+            descriptor = os.open(f"twins/{value}/value.h", os.O_CREAT | os.O_WRONLY, 0o600)
+            os.write(descriptor, f"#define VALUE {value}".encode())
+            os.close(descriptor)
+        return len({each.stat().st_ctime_ns for each in Path("twins").rglob("*")}) == 1
+
+    if not any(make_twins() for _ in range(100)):
+        pytest.skip("this file system gives each change its own time")
+    shutil.rmtree("headers")
+    Path("headers").symlink_to("twins/current")
+    for value in (2, 3):
+        Path("twins/current").unlink(missing_ok=True)
+        Path("twins/current").symlink_to(str(value))
+        time.sleep(0.03)
+        assert load()[0] == value
 
 
 def test_settings_checks_and_keys_each_count(load):

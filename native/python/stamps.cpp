@@ -16,7 +16,7 @@ py::list stamp(const py::iterable &paths)
         struct stat status = {};
         if (stat(PyBytes_AsString(encoded.ptr()), &status) == 0) {
             int64_t ns = status.st_ctim.tv_sec * 1000000000 + status.st_ctim.tv_nsec;
-            stamps.append(py::make_tuple(name, ns, status.st_size));
+            stamps.append(py::make_tuple(name, ns, status.st_size, status.st_ino));
         }
     }
     return stamps;

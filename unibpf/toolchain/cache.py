@@ -21,7 +21,7 @@ _PRUNE_ONE_IN = 32
 _RECENT, _LARGEST_RECENT = 64, 1 << 20
 
 T = TypeVar("T")
-Stamps = list[tuple[str, int, int]]
+Stamps = list[tuple[str, int, int, int]]
 stamp = _native.stamp
 """Changes when one of these files or folders does."""
 
