@@ -1,5 +1,6 @@
 """The debug socket as people and other clients use it."""
 
+import os
 import random
 import signal
 import socket
@@ -95,9 +96,13 @@ def test_a_guest_is_safe_across_threads(guest):
 
 def test_a_guest_is_safe_after_ctrl_c(guest):
     ext = guest.load(HASH)
-    threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
+
+    def run_until_interrupted():
+        threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
         ext.run(b"other", repeat=10**15)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_until_interrupted()
     assert ext.run(b"Hello").value == HELLO
 
 
@@ -123,6 +128,20 @@ def test_an_unloaded_extension_and_a_closed_guest(guest):
 def test_a_bad_run(here, arguments, cause):
     with pytest.raises(Error, match=cause):
         here.load(HASH).run(**arguments)
+
+
+def test_a_bad_load(here):
+    with pytest.raises(Error, match=r"cannot read a\\x00.c"):
+        here.load("a\0.c")
+    with pytest.raises(Error, match="settings is a mapping"):
+        here.load(HASH, settings=["a=1"])
+
+
+def test_text_that_was_not_utf_8_keeps_its_bytes(here):
+    """As it comes from a command line."""
+    ext, word = here.load(WORDS), os.fsdecode(b"caf\xe9")
+    ext.run(word)
+    assert ext.maps["counts"][word] == 1
 
 
 def test_the_largest_data_goes_there_and_back(guest):

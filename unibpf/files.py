@@ -20,6 +20,8 @@ def read(path: PathLike, limit: int) -> bytes:
             data = file.read(min(length or limit, limit) + 1)
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise Error(f"cannot read {path}: {error}") from None
     if len(data) > limit:
         size = f"{limit} bytes" if limit % 2**20 else f"{limit >> 20} MiB"
         raise Error(f"{path} is larger than the limit of {size}")

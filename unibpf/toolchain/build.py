@@ -53,6 +53,8 @@ class Options(Checks):
             words = getattr(self, name)
             if not isinstance(words, list | tuple) or not all(isinstance(w, str) for w in words):
                 raise Error(f"{name} is a list of strings, not {words!r:.60}")
+        if not isinstance(self.settings, Mapping):
+            raise Error(f"settings is a mapping from names to values, not {self.settings!r:.60}")
         if self.isolation not in ("box", "hardware"):
             raise Error(f"there is no isolation {self.isolation}; there are: box, hardware")
         for defence in set(self.omit) - {"box", "budget"}:

@@ -54,7 +54,7 @@ class Bytes(CType):
 
     def _encode(self, value: Any) -> bytes:
         if isinstance(value, str):  # as C initialises a char array
-            return value.encode().ljust(self.size, b"\0")
+            return value.encode(errors="surrogateescape").ljust(self.size, b"\0")
         if isinstance(value, Sequence):
             return Array(self.size, Integer(1), self.size).encode(value)
         raise Error(f"{self} takes bytes or text, not {value!r:.60}")
