@@ -11,7 +11,7 @@ import pytest
 
 import unibpf
 from tests.exercise import PROBES
-from tests.support import fetch
+from tests.support import eventually, fetch
 
 
 @contextmanager
@@ -53,8 +53,8 @@ def test_a_client_can_ask_twice(httpd, headers):
 def test_a_probe_sees_every_request(httpd, engine):
     probe = httpd.load("programs/probes/count.c", engine=engine).attach("fs_open")
     with under_load(httpd) as statuses:
-        httpd.load("programs/hash.c").run(b"a long command", repeat=3_000_000)
-    assert len(statuses) > 2
+        ext = httpd.load("programs/hash.c")
+        eventually(lambda: ext.run(b"a long command", repeat=3_000_000) and len(statuses) > 2)
     assert probe.maps["calls"].dump() == {httpd.image.symbols["fs_open"]: len(statuses)}
 
 

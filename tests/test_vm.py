@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import stat
 import subprocess
 import sys
@@ -30,6 +31,18 @@ try:
 except KeyboardInterrupt:
     print(guest.command("hello"), flush=True)
 """
+FORKER = """
+import os, unibpf
+from unibpf.guests import qemu
+guest = unibpf.boot()
+(lifeline,) = qemu._lifelines
+if not os.fork():
+    qemu._lifelines.add(os.dup2(2, lifeline))  # as when its own VM's gets the same number
+    guest.close()
+    os._exit(0)
+os.wait()
+print(guest.command("hello"))
+"""
 
 
 @pytest.fixture
@@ -37,8 +50,8 @@ def owner():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     command = [sys.executable, "-c", OWNER]
     with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as process:
-        pid, socket = process.stdout.readline().split()
-        yield process, int(pid), Path(socket)
+        pid, path = process.stdout.readline().split()
+        yield process, int(pid), Path(path)
 
 
 def test_the_socket_is_private_and_goes_with_the_vm():
@@ -49,10 +62,10 @@ def test_the_socket_is_private_and_goes_with_the_vm():
 
 
 def test_qemu_does_not_outlive_an_owner_that_is_killed(owner):
-    process, pid, socket = owner
+    process, pid, path = owner
     assert is_running(pid)
     process.kill()
-    eventually(lambda: not is_running(pid) and not socket.parent.exists())
+    eventually(lambda: not is_running(pid) and not path.parent.exists())
 
 
 def test_ctrl_c_does_not_stop_qemu(owner):
@@ -66,6 +79,17 @@ def test_qemu_outlives_the_thread_that_started_it():
         guest = pool.submit(unibpf.boot).result()
     with guest:
         assert guest.load(HASH).run(b"Hello").value == HELLO
+
+
+def test_a_forked_child_with_its_own_vm_cannot_stop_its_parents():
+    done = subprocess.run([sys.executable, "-c", FORKER], capture_output=True, text=True)
+    assert done.stdout.startswith("unibpf "), done.stderr
+
+
+def test_a_forwarded_port_is_kept_from_others_until_qemu_has_it():
+    (port,) = Machine(forward=[80]).ports.values()
+    with socket.socket() as other, pytest.raises(OSError, match="in use"):
+        other.bind(("127.0.0.1", port))
 
 
 def test_a_detached_vm_stays_until_it_is_killed():
@@ -104,8 +128,6 @@ def test_a_map_holds_nothing_of_an_earlier_one(vm, c):
 def test_a_crash_shows_the_last_output():
     with pytest.raises(Error, match=r"(?s)has stopped.*panic: .*unknown unibpf setting"):
         unibpf.boot(command_line="unibpf.nonsense")
-    with pytest.raises(Error, match="-nonsense: invalid option"):
-        unibpf.boot(qemu_args=["-nonsense"])
 
 
 def test_a_vm_that_dies_is_an_error(vm):

@@ -81,8 +81,11 @@ def checked_line(line: str) -> str:
 
 
 def _free_port() -> int:
+    """It is left in TIME_WAIT, so for a minute Linux gives it only to one who asks by number."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port: int = probe.getsockname()[1]
+        with socket.create_connection(("127.0.0.1", port)):
+            probe.accept()[0].close()
         return port
 
 

@@ -106,11 +106,15 @@ class Vm:
             target=_follow, args=(self._process, self._log), daemon=True
         )
         self._reader.start()
-        self._stop = weakref.finalize(self, _stop, self._process, folder, lifeline)
+        self._stop = weakref.finalize(self, _stop, self._process, folder, lifeline, os.getpid())
 
     def log(self) -> bytes:
         """The end of what QEMU and the guest's serial port have printed."""
         self._reader.join(0.2)  # if QEMU is exiting, its last words are on their way
+        with contextlib.suppress(ChildProcessError):
+            # Once it has exited they are sure to come. It is not reaped, so it keeps its number.
+            if os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                self._reader.join(5)
         return bytes(self._log)
 
     def wait(self) -> None:
@@ -144,8 +148,8 @@ def _release(lifeline: int) -> None:
     os.close(lifeline)
 
 
-def _stop(process: subprocess.Popen[bytes], folder: Path, lifeline: int) -> None:
-    if lifeline not in _lifelines:  # this is a forked child, and the VM is its parent's
+def _stop(process: subprocess.Popen[bytes], folder: Path, lifeline: int, owner: int) -> None:
+    if os.getpid() != owner:  # this is a forked child, and the VM is its parent's
         return
     with contextlib.suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
