@@ -67,10 +67,8 @@ def sign(
     if end and end.timestamp() < (start or datetime.now(UTC)).timestamp():
         raise Error("the bundle would expire before it can be loaded")
     spec = resolve_spec(spec)
-    if spec is resolve_spec(None) and not options.get(
-        "architectures"
-    ):  # for both `local` and `boot`
-        options["architectures"] = [HOST, spec.architecture]
+    if spec is resolve_spec(None) and not options.get("architectures"):
+        options["architectures"] = [HOST, spec.architecture]  # for both `local` and `boot`
     return build.build(
         build.Input.read(path),
         name,

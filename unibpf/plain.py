@@ -14,3 +14,8 @@ def plain(text: str, *, lines: bool = False) -> str:
 
 def decode(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
+
+
+def string_at(table: bytes, offset: int) -> str:
+    """Up to the next zero byte. Raises ValueError if there is none."""
+    return decode(table[offset : table.index(0, offset)])

@@ -32,21 +32,18 @@ template <size_t Size> void set_name(char (&field)[Size], std::string_view name)
     name.copy(field, Size - 1);
 }
 
-template <typename Record>
-py::bytes section(uint32_t type, const Record &record, const py::bytes &body)
-{
-    std::string_view rest = body;
-    ub_section head{type, static_cast<uint32_t>(sizeof(record) + rest.size())};
-    std::string bytes(reinterpret_cast<const char *>(&head), sizeof(head));
-    bytes.append(reinterpret_cast<const char *>(&record), sizeof(record)).append(rest);
-    return bytes.append(-bytes.size() % 8, '\0');
-}
-
 py::bytes plain_section(uint32_t type, std::string_view body)
 {
     ub_section head{type, static_cast<uint32_t>(body.size())};
     std::string bytes(reinterpret_cast<const char *>(&head), sizeof(head));
     return bytes.append(body).append(-body.size() % 8, '\0');
+}
+
+template <typename Record>
+py::bytes section(uint32_t type, const Record &record, const py::bytes &body)
+{
+    std::string bytes(reinterpret_cast<const char *>(&record), sizeof(record));
+    return plain_section(type, bytes.append(std::string_view(body)));
 }
 
 py::bytes header(std::string_view key, uint32_t sections_size)

@@ -14,7 +14,7 @@ static bool may_follow(const struct ub_extension *old, const struct ub_extension
         return ub_fail(error, "the new program has the type %s, and the old one has %s",
                        new->type->name, old->type->name);
     bool shared = old->element && old->box == old->element->pipeline->box;
-    return !shared || (new->bundle.claims->checks &UB_VERIFIED) ||
+    return !shared || ub_claims(new, UB_VERIFIED) ||
            ub_fail(error, "an unverified program cannot join the pipeline's box");
 }
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from unibpf import files
 from unibpf.errors import Error
-from unibpf.guests.console import Console
+from unibpf.guests.console import Console, malformed, numbers, text_of
 from unibpf.guests.targets import NEED_SYMBOLS, Targets
-from unibpf.plain import plain
 from unibpf.toolchain import build
 from unibpf.toolchain.bundle import Bundle
 from unibpf.toolchain.keys import Key, KeyLike, signing_key
@@ -25,7 +24,7 @@ def check_engine(engine: str) -> None:
 
 @lru_cache(maxsize=8)
 def _parse_spec(reply: bytes) -> Spec:
-    return Spec(plain(reply.decode("ascii", "replace"), lines=True))
+    return Spec(text_of(reply, lines=True))
 
 
 class Connection:
@@ -43,6 +42,16 @@ class Connection:
     @property
     def spec(self) -> Spec:
         return _parse_spec(self.console.request("bpf-helper-info"))
+
+    def loaded(self) -> dict[int, tuple[str, str, str]]:
+        """By its id, each extension's engine, program type and name."""
+        found = {}
+        for row in text_of(self.console.request("ext-list"), lines=True).splitlines():
+            if len(words := row.split(" ", 3)) != 4:
+                raise malformed("ext-list")
+            number, engine, kind, name = words
+            found[numbers(number.encode(), 1, "ext-list")[0]] = engine, kind, name
+        return found
 
     def _signer(self) -> tuple[Spec, Key]:
         self._last_signer = self.spec, self.key

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from unibpf import _native
 from unibpf.errors import Error, Fault
+from unibpf.plain import plain
 from unibpf.progress import Progress
 
 _HEADER = re.compile(rb"([a-z]{1,10}) (\d{1,9})\n")
@@ -185,6 +186,10 @@ def numbers(text: bytes, count: int, command: str) -> list[int]:
     if len(words) != count or not all(word.isdigit() and len(word) <= 20 for word in words):
         raise malformed(command)
     return [int(word) for word in words]
+
+
+def text_of(reply: bytes, *, lines: bool = False) -> str:
+    return plain(reply.decode("ascii", "replace"), lines=lines)
 
 
 def unhex(text: bytes, command: str, size: int | None = None) -> bytes:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from elftools.dwarf import enums
 
-from unibpf.plain import decode
+from unibpf.plain import decode, string_at
 from unibpf.toolchain.isa import signed
 
 
@@ -205,8 +205,7 @@ class Dwarf:
         return self._sections[name]
 
     def text(self, offset: int) -> str:
-        strings = self.section("str")
-        return decode(strings[offset : strings.index(0, offset)])
+        return string_at(self.section("str"), offset)
 
     @cached_property
     def units(self) -> list[Unit]:

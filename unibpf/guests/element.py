@@ -6,7 +6,7 @@ from collections.abc import Mapping, MutableMapping
 from typing import Any, NamedTuple
 
 from unibpf.guests.connection import Connection
-from unibpf.guests.console import Console, malformed, numbers, unhex
+from unibpf.guests.console import Console, malformed, numbers, text_of, unhex
 from unibpf.guests.extension import Extension
 from unibpf.guests.version import Version
 from unibpf.notebook import displayed
@@ -42,7 +42,7 @@ class Element:
         extension, packets, *outputs = numbers(first, 2 + len(self.links), "net-counters")
         counters = Counters(packets, outputs, {}, {})
         for count, _, label in (row.partition(b" ") for row in rows):
-            name = plain(label.decode("ascii", "replace"))
+            name = text_of(label)
             reason = name.removeprefix("dropped: ")
             table = counters.own if reason == name else counters.drops
             table[reason] = table.get(reason, 0) + numbers(count, 1, "net-counters")[0]
@@ -68,12 +68,9 @@ class BPFElement(Element, Extension):
     ) -> BPFElement:
         self = cls(connection.console, element.index, element._notes)
         number = self._read()[0]
-        rows = (row.split() for row in connection.console.request("ext-list").splitlines())
-        words = next((row[1:4] for row in rows if row[:1] == [b"%d" % number]), [])
-        if len(words) != 3:
+        if not (row := connection.loaded().get(number)):
             raise malformed("ext-list")
-        engine, kind, name = (plain(word.decode("ascii", "replace")) for word in words)
-        Extension.__init__(self, connection, number, engine, kind, name)
+        Extension.__init__(self, connection, number, *row)
         self._refresh()
         extensions[number] = self
         return self

@@ -11,7 +11,7 @@ from unibpf.errors import Error, Fault
 from unibpf.guests import batch
 from unibpf.guests.batch import Batch
 from unibpf.guests.connection import Connection
-from unibpf.guests.console import malformed, numbers, unhex
+from unibpf.guests.console import malformed, numbers, text_of, unhex
 from unibpf.guests.events import Event, read_events
 from unibpf.guests.globals import Globals
 from unibpf.guests.maps import Maps
@@ -19,7 +19,6 @@ from unibpf.guests.replace import Migrate, replace
 from unibpf.guests.targets import MOMENTS
 from unibpf.guests.version import Version
 from unibpf.notebook import Rows, displayed
-from unibpf.plain import plain
 from unibpf.progress import Progress
 from unibpf.toolchain import build, listing
 from unibpf.toolchain.bundle import Bundle
@@ -157,8 +156,7 @@ class Extension:
     def status(self) -> Status:
         counts, _, fault = self._console.request(f"ext-status {self.id}").partition(b"\n")
         runs, faults, skipped, dropped, memory = numbers(counts, 5, "ext-status")
-        last_fault = plain(fault.decode("ascii", "replace")) or None
-        return Status(runs, faults, skipped, dropped, memory, last_fault)
+        return Status(runs, faults, skipped, dropped, memory, text_of(fault) or None)
 
     def run(self, data: bytes | str = b"", *, repeat: int = 1, port: int = 0) -> Result:
         """Runs the program on `data`. Each repeat sees the data as the one before left it."""

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from unibpf import files
 from unibpf.errors import Error
 from unibpf.guests.connection import Connection
-from unibpf.guests.console import Console, malformed, numbers
+from unibpf.guests.console import Console, numbers, text_of
 from unibpf.guests.events import Event, read_events
 from unibpf.guests.extension import Extension
 from unibpf.guests.machine import HTTP
@@ -137,14 +137,9 @@ class Guest:
         """All that is loaded, by whichever client, oldest first."""
         with self._console.lock:
             found = Rows()
-            for row in self.command("ext-list").splitlines():
-                number, *words = row.split(" ", 3)
-                if len(words) != 3:
-                    raise malformed("ext-list")
-                (key,) = numbers(number.encode(), 1, "ext-list")
-                engine, kind, name = words
-                if (known := self._known.get(key)) is None:
-                    known = self._known[key] = Extension(self._connection, key, engine, kind, name)
+            for number, row in self._connection.loaded().items():
+                if (known := self._known.get(number)) is None:
+                    known = self._known[number] = Extension(self._connection, number, *row)
                 found.append(known)
             return found
 
@@ -185,7 +180,7 @@ class Guest:
         line = line.strip()
         if not (line.isascii() and line.isprintable()) or "@" in line:
             raise Error("a command is one line of printable ASCII, without @")
-        return plain(self._console.request(line).decode("ascii", "replace"), lines=True)
+        return text_of(self._console.request(line), lines=True)
 
     def close(self) -> None:
         """Stops a guest from `boot` or `local`, and disconnects from any other."""

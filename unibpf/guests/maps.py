@@ -25,11 +25,10 @@ from unibpf.toolchain.ctype import (
     decode_pairs,
     encode_pairs,
 )
-from unibpf.toolchain.program import MapType, map_type_name
+from unibpf.toolchain.program import ARRAYS, MapType, map_type_name
 
 ANY, NOEXIST, EXIST = range(3)
-_ARRAYS = (MapType.ARRAY, MapType.PERCPU_ARRAY)
-_INDEXED = (*_ARRAYS, MapType.PROG_ARRAY, MapType.ARRAY_OF_MAPS)
+_INDEXED = (*ARRAYS, MapType.PROG_ARRAY, MapType.ARRAY_OF_MAPS)
 # A piece of a dump covers at least this many positions, or is at least half full.
 _POSITIONS_A_PIECE = 1 << 16
 
@@ -199,7 +198,7 @@ class Map(_Handle, MutableMapping[Any, Any]):
 
     def delete(self, keys: Iterable[Any]) -> int:
         """Returns how many of the keys were there."""
-        if self._kind in _ARRAYS:
+        if self._kind in ARRAYS:
             raise Error(f"{self.name} is an array, whose entries cannot be deleted")
         with Progress(f"Deleting from {self.name}"):
             return self._delete(b"".join(self._encode_keys(keys)))
@@ -213,7 +212,7 @@ class Map(_Handle, MutableMapping[Any, Any]):
 
     def clear(self) -> None:
         """Deletes every entry. An array's values become zero."""
-        if self._kind in _ARRAYS:
+        if self._kind in ARRAYS:
             zero = bytes(self.value_type.size)
             self.update_bytes(
                 b"".join(struct.pack("<I", i) + zero for i in range(self.max_entries))
@@ -248,9 +247,7 @@ class Map(_Handle, MutableMapping[Any, Any]):
 
     def __len__(self) -> int:
         return (
-            self.max_entries
-            if self._kind in _ARRAYS
-            else len(self.dump_bytes()) // self._entry_size
+            self.max_entries if self._kind in ARRAYS else len(self.dump_bytes()) // self._entry_size
         )
 
 

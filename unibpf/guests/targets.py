@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from unibpf import _native, files
 from unibpf.errors import Error, MissingFunction
-from unibpf.guests.console import Console, malformed, numbers, unhex
-from unibpf.plain import plain
+from unibpf.guests.console import Console, malformed, numbers, text_of, unhex
 
 if TYPE_CHECKING:
     from unibpf.guests.image import Image
@@ -107,7 +106,7 @@ class Targets:
             words = row.split()
             if len(words) != 3:
                 raise malformed("hook-list")
-            name, kind = (plain(word.decode("ascii", "replace")) for word in words[:2])
+            name, kind = map(text_of, words[:2])
             hooks[name] = Hook(name, kind, numbers(words[2], 1, "hook-list")[0] or None)
         return hooks
 

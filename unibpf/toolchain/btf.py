@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unibpf.plain import decode
+from unibpf.plain import string_at
 from unibpf.toolchain import ctype
 from unibpf.toolchain.program import Line
 
@@ -74,7 +74,7 @@ class Btf:
         self._fields_left = 0
 
     def string(self, offset: int) -> str:
-        return decode(self._strings[offset : self._strings.index(0, offset)])
+        return string_at(self._strings, offset)
 
     def resolve(self, number: int) -> Type:
         for _ in range(64):

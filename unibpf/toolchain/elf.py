@@ -15,7 +15,7 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from unibpf.errors import Error
-from unibpf.plain import decode
+from unibpf.plain import decode, string_at
 from unibpf.toolchain.btf import Btf
 from unibpf.toolchain.program import Line
 
@@ -100,7 +100,7 @@ def read(data: bytes, name: str, source: bytes | None = None) -> Object:
             return data[header["sh_offset"] :][: header["sh_size"]]
 
         titles = contents(headers[elf["e_shstrndx"]])
-        names = [_string(titles, header["sh_name"]) for header in headers]
+        names = [string_at(titles, header["sh_name"]) for header in headers]
         sections = {
             index: Section(
                 names[index],
@@ -140,14 +140,10 @@ def read(data: bytes, name: str, source: bytes | None = None) -> Object:
         return Object(name, sections, btf)
 
 
-def _string(table: bytes, offset: int) -> str:
-    return decode(table[offset : table.index(0, offset)])
-
-
 def symbols(table: bytes, strings: bytes) -> list[Symbol]:
     # Not through pyelftools, which would take longer over this than the verifier over the program.
     return [
-        Symbol(_string(strings, name), section, offset, size, info & 15, info > 15 or hidden > 0)
+        Symbol(string_at(strings, name), section, offset, size, info & 15, info > 15 or hidden > 0)
         for name, info, hidden, section, offset, size in struct.iter_unpack("<IBBHQQ", table)
     ]
 

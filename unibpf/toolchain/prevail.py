@@ -9,13 +9,12 @@ from dataclasses import replace
 from typing import Any
 
 from unibpf import _native
-from unibpf.toolchain.program import MapType, Program
+from unibpf.toolchain.program import ARRAYS, MapType, Program
 from unibpf.toolchain.reasons import explain, packet_movers
 from unibpf.toolchain.verifier import Checks, Verdict
 
 # The guest's spec does not say this of a helper. The guest also checks it at run time.
 _CHANGE_MAPS = {f"bpf_map_{action}_elem" for action in ("update", "delete", "push", "pop")}
-_ARRAYS = (MapType.ARRAY, MapType.PERCPU_ARRAY)
 # How PREVAIL says that a value is not of the kind needed.
 _WRONG_KIND = re.compile("Invalid type|not numeric|Cannot subtract|Only numbers")
 
@@ -78,7 +77,7 @@ def _ask(program: Program, checks: Checks, log: bool, packets_move: bool = True)
                 "map_type": each.type,
                 "key_size": each.key.size,
                 "value_size": each.value.size,
-                "length": each.max_entries if each.type in _ARRAYS and index not in shapes else 0,
+                "length": each.max_entries if each.type in ARRAYS and index not in shapes else 0,
                 "read_only": each.read_only,
                 "holds_programs": each.type == MapType.PROG_ARRAY,
                 "inner": each.inner,

@@ -22,6 +22,7 @@ MapType = IntEnum(
     "CGRP_STORAGE ARENA",
 )
 """Linux's map types. A guest's spec says which of them it has."""
+ARRAYS = (MapType.ARRAY, MapType.PERCPU_ARRAY)
 
 
 def map_type_name(number: int) -> str:

@@ -127,7 +127,7 @@ def _run_clang(clang: str, flags: list[str], path: Path) -> tuple[bytes, list[st
     with tempfile.TemporaryDirectory(prefix="unibpf-") as folder:
         started = Path(folder).stat().st_ctime_ns
         rules = Path(folder, "rules")
-        command = [clang, *flags, "-MD", "-MF", rules, "-MT", "object", "-c", source, "-o", "-"]
+        command = [clang, *flags, "-MD", f"-MF{rules}", "-MTobject", "-c", source, "-o", "-"]
         try:
             done = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIME_LIMIT
