@@ -8,6 +8,8 @@
 
 /* Sleeps until a device has news, or this many nanoseconds have passed. */
 void machine_idle(uint64_t ns);
+/* May drop an interrupt that waits, so look for the devices' news before the next sleep. */
+void machine_drop_interrupt(void);
 /* Lets this interrupt line end machine_idle. */
 void machine_wake_on(unsigned line);
 void machine_log(const char *text, size_t size);

@@ -60,6 +60,7 @@ static bool is_up, app_is_running;
 
 static uint64_t poll_app(void)
 {
+    machine_drop_interrupt();
     uint64_t idle_ns = app_is_running ? guest_app.poll() : FOR_EVER;
     return guest_pipeline.name ? ub_min(idle_ns, guest_pipeline.poll(runtime)) : idle_ns;
 }

@@ -183,7 +183,7 @@ bool unibpf_port_read(void *to, uintptr_t from, size_t size)
 }
 
 /* Writes through a window of two pages below the image, which cannot be executed. Nothing runs in
- * between, since interrupts only end machine_idle. */
+ * between, since interrupts are off. */
 void unibpf_port_patch(void *code, const void *bytes, size_t size)
 {
     char *window = (char *)((uintptr_t)image_text - (uintptr_t)2 * UNIBPF_PAGE);

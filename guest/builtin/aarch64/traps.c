@@ -61,6 +61,11 @@ void machine_wake_on(unsigned line)
     enable(GIC, line);
 }
 
+/* One that waits costs next to nothing here. */
+void machine_drop_interrupt(void)
+{
+}
+
 void machine_idle(uint64_t ns)
 {
     clock_set_alarm(ns);

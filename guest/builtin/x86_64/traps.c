@@ -54,7 +54,7 @@ void traps_init(void)
         (sizeof(task_state) - 1) | (uintptr_t)task_state << 16 | (uint64_t)0x89 << 40;
     for (int vector = 0; vector < VECTORS; vector++) {
         uint64_t handler = handler_of(vector);
-        uint64_t stack = vector != WAKE; /* machine_idle's own will do for that one */
+        uint64_t stack = vector != WAKE; /* the interrupted code's will do for that one */
         interrupt_gates[vector][0] = (handler & 0xffff) | CODE_SELECTOR << 16 |
                                      (0x8e00 | stack) << 32 | (handler >> 16) << 48;
     }
@@ -73,6 +73,12 @@ void machine_wake_on(unsigned line)
     /* On an edge, so that it fires once and the driver can acknowledge it at leisure. */
     controller[IO_APIC_SELECT] = IO_APIC_ROUTES + 2 * (line % IO_APIC_LINES);
     controller[IO_APIC_DATA] = WAKE;
+}
+
+/* For as long as one waits, QEMU emulates a fifth slower. */
+void machine_drop_interrupt(void)
+{
+    __asm__ volatile("sti; nop; cli" : : : "memory");
 }
 
 void machine_idle(uint64_t ns)
