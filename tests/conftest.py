@@ -22,6 +22,7 @@ MACHINE_TESTS = (
     *(f"security/test_{name}" for name in (*range(1, 8), "unsafe", "hardware")),
     *("net/test_devices", "net/test_topology", "net/test_live_change"),
     *("test_engines", "test_conformance", "test_helpers", "test_maps", "test_applications"),
+    "test_bursts",
     *("test_probes", "test_trace", "test_httpd", "test_share", "test_vm"),
 )
 PRELUDE = """\

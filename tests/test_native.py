@@ -1,6 +1,8 @@
 """What the native engine does by itself, where the others call the runtime."""
 
+import itertools
 import random
+import struct
 
 import pytest
 
@@ -53,8 +55,75 @@ def test_inlined_helpers_agree_with_the_runtimes_at_any_size(here, c, key, value
     assert len(set(ours.values)) > 8
 
 
-@pytest.mark.parametrize("name", ["bridge", "dispatch", "track_connections", "zones"])
-def test_map_operations_and_tail_calls_need_no_gate(here, name):
+RESIZES = """
+    #define BOTH(n) case n: meta = bpf_xdp_adjust_meta(ctx, -8 * (order & 1)); \\
+        if ((long)ctx->data_meta + 8 <= ctx->data) *(__u64 *)(long)ctx->data_meta = 0x123456789a; \\
+        result = order & 2 ? bpf_xdp_adjust_head(ctx, n) : bpf_xdp_adjust_tail(ctx, n); \\
+        asm volatile("/* " #n " */"); break;
+    SEC("xdp") int entry(struct xdp_md *ctx) {
+        __s16 *in = (void *)(long)ctx->data;
+        if (in + 2 > (__s16 *)(long)ctx->data_end) return 0;
+        long order = in[1], result = 0, meta = 0;
+        switch (in[0]) { %s }
+        __u64 *kept = (void *)(long)ctx->data_meta;
+        return result + meta + (kept + 1 <= (__u64 *)(long)ctx->data ? *kept : 0);
+    }
+"""
+
+
+def test_inlined_resizing_agrees_with_the_runtimes(here, c):
+    amounts = [-256, -216, -209, -20, -4, -1, 0, 3, 4, 30, 256]
+    path = c(RESIZES % " ".join(f"BOTH({amount})" for amount in amounts))
+    bundle = unibpf.sign(path, architectures=BOTH, verifier=Gullible())
+    packets = [
+        struct.pack("<hh", amount, order) + bytes(range(size))
+        for amount, order, size in itertools.product(amounts, range(4), (10, 40))
+    ]
+    inlined, called = (here.load(bundle, engine=each) for each in ("native", "jit"))
+    assert "adjust_head" not in inlined.machine_listing()
+    ours, theirs = inlined.run_many(packets), called.run_many(packets)
+    assert (ours.values, ours.packets) == (theirs.values, theirs.packets)
+    assert len(set(map(len, ours.packets))) > 15
+
+
+def shuffled_copies(chance):
+    """Loads of neighbouring bytes and their stores, in any order, and maybe overlapping."""
+    rows = ["r9 = *(u64 *)(r1 + 0)", "r8 = *(u8 *)(r9 + 0)", "r8 &= 7", "r8 += r9"]
+    for label in range(4):
+        bits, source, target = chance.choice([8, 8, 16]), *chance.choices(range(12), k=2)
+        bases = chance.choices(["r8", "r9"], k=2)
+        loads, stores = (
+            [form.format(n=n, at=start + n * bits // 8) for n in chance.sample(range(8), 8)]
+            for start, form in (
+                (source, f"r{{n}} = *(u{bits} *)({bases[0]} + {{at}})"),
+                (target, f"*(u{bits} *)({bases[1]} + {{at}}) = r{{n}}"),
+            )
+        )
+        part = [*loads, f"if r1 == 77 goto out; *(u8 *)(r9 + {40 + label}) = r0", *stores]
+        for _ in range(chance.randrange(3)):
+            stray = chance.choice(["*(u8 *)({} + {}) = r3", "r4 = *(u8 *)({} + {})"])
+            place = chance.choice(["r8", "r9"]), chance.randrange(20)
+            part.insert(chance.randrange(8, len(part)), stray.format(*place))
+        rows += part
+    return ";".join([*rows, "out: r0 = 0", "exit"])
+
+
+def test_widened_copies_move_the_same_bytes(here, asm, monkeypatch):
+    chance, texts, widen = random.Random(1), [], native.widen_copies
+    monkeypatch.setenv("UNIBPF_NO_CACHE", "1")
+    monkeypatch.setattr(native, "widen_copies", lambda text: texts.append(widen(text)) or texts[-1])
+    for _ in range(25):
+        bundle = unibpf.sign(asm(shuffled_copies(chance)), verifier=Gullible())
+        packets = [bytes([shift]) + chance.randbytes(60) for shift in range(8)]
+        with here.load(bundle) as ours, here.load(bundle, engine="interp") as theirs:
+            assert ours.run_many(packets).packets == theirs.run_many(packets).packets
+    assert sum("%wide" in text for text in texts) > 20
+
+
+@pytest.mark.parametrize(
+    "name", ["bridge", "dispatch", "track_connections", "zones", "sample_headers", "tag_by_country"]
+)
+def test_common_helpers_and_tail_calls_need_no_gate(here, name):
     listing = here.load(f"programs/benchmarks/tuned/{name}.c", name).machine_listing()
     assert "ret" in listing
     assert "<bpf_" not in listing

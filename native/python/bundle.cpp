@@ -215,7 +215,11 @@ void bind_bundle(py::module_ &module)
     EXPORT(BOX_MARGIN);
     EXPORT(NATIVE_STACK);
     EXPORT(MAX_INLINED);
-    EXPORT(CONTEXT);
+    EXPORT(CURRENT);
+    EXPORT(SLOT_VALUE);
+    EXPORT(SLOT_SIZE);
+    EXPORT(LIGHT_RUN);
+    EXPORT(SCOUT);
     EXPORT(MAX_TAIL_CALLS);
     module.attr("TABLE_OFFSET") = offsetof(ub_table_entry, offset);
     module.attr("TABLE_SEED") = offsetof(ub_table_entry, seed);

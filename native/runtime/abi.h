@@ -28,10 +28,20 @@ enum {
      */
     UB_STACK_TOP = 0x20000,
     UB_CONTEXT = 0x30000,
+    UB_SLOTS = 0x32000,
     UB_SCRATCH = 0x38000,
     UB_PACKET = 0x40000,
     UB_FIRST_MAP = 0x100000,
     UB_MAPS_END = 0x7fff0000, /* PREVAIL's proofs assume that pointers lie below this */
+
+    /* For a program that takes packets, native code runs a burst in one call. It returns early
+     * after a run that has spent more of its budget than this. See engines/engine.h and slots.h. */
+    UB_BURST = 64,
+    UB_SLOT_SIZE = 32,
+    UB_SLOT_VALUE = UB_SLOTS - UB_CONTEXT + 24, /* from a context to the value in its slot */
+    UB_CURRENT = UB_SLOTS + UB_BURST * UB_SLOT_SIZE,
+    UB_LIGHT_RUN = 2048,
+    UB_SCOUT = 1,
 
     /* Native code is checked to stay this close to the box, and to use no more stack. */
     UB_BOX_MARGIN = 1 << 20,

@@ -6,6 +6,7 @@
 
 #define LOWER_GUARD ((size_t)2 * UB_BOX_MARGIN)
 #define RESERVED (LOWER_GUARD + UB_BOX_SPAN + LOWER_GUARD)
+#define LARGE_PAGE ((uint64_t)2 << 20)
 /* About what an emulated guest can zero between two polls of its devices. */
 #define COMMIT_STEP ((size_t)256 << 10)
 
@@ -57,8 +58,8 @@ static struct ub_box *create(uint32_t most_areas, bool exposed)
     }
     *box = (struct ub_box){start + LOWER_GUARD, exposed, .users = 1, .most_areas = most_areas};
     if (commit(box, UB_STACK_TOP - STACK_SIZE, STACK_SIZE) &&
-        commit(box, UB_CONTEXT, UNIBPF_PAGE) && commit(box, UB_SCRATCH, UNIBPF_PAGE) &&
-        commit(box, UB_PACKET, UB_PACKET_AREA) &&
+        commit(box, UB_CONTEXT, UNIBPF_PAGE) && commit(box, UB_SLOTS, UNIBPF_PAGE) &&
+        commit(box, UB_SCRATCH, UNIBPF_PAGE) && commit(box, UB_PACKET, UB_PACKET_AREA) &&
         (!exposed ||
          commit(box, -UB_ISOLATED_STACK_END - UB_ISOLATED_STACK_SIZE, UB_ISOLATED_STACK_SIZE)))
         return box;
@@ -84,16 +85,18 @@ void ub_box_leave(struct ub_box *box)
     }
 }
 
-/* The first gap that is wide enough. An unmapped page follows each area. */
+/* The first gap that is wide enough. An unmapped page follows each area. A large one starts where a
+ * large page can, since its first part is the most used. */
 uint32_t ub_area_take(struct ub_box *box, uint64_t size, const char *kind, const char *what,
                       struct ub_text *error)
 {
     struct ub_area *area = box->areas;
     struct ub_area *end = area + box->area_count;
-    uint64_t offset = UB_FIRST_MAP;
+    uint64_t alignment = size >= 2 * LARGE_PAGE ? LARGE_PAGE : UNIBPF_PAGE;
+    uint64_t offset = ub_round_up(UB_FIRST_MAP, alignment);
     size = ub_round_up(size, UNIBPF_PAGE);
     for (; area < end && offset + size >= area->offset; area++)
-        offset = area->offset + area->size + UNIBPF_PAGE;
+        offset = ub_round_up(area->offset + area->size + UNIBPF_PAGE, alignment);
     if (offset + size > UB_MAPS_END)
         return ub_fail(error, "the maps need more than the 2 GiB that a box has for them");
     if (box->area_count == box->most_areas)

@@ -147,11 +147,8 @@ bool ub_carry_finish(struct ub_extension *old, struct ub_extension *new, struct 
     }
     EACH_PART(part, new)
     {
-        if (fate_of(old, new, part) == SHARED) { /* what a ring buffer keeps outside the box */
-            struct ub_map *from = &old->maps[namesake(old, part)->map];
-            new->maps[part->map].consumed = from->consumed;
-            new->maps[part->map].produced = from->consumed = from->produced;
-        }
+        if (fate_of(old, new, part) == SHARED)
+            old->maps[namesake(old, part)->map].has_records = false;
     }
     return true;
 }

@@ -207,8 +207,18 @@ bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind,
     return added;
 }
 
+void ub_extension_count_drops(struct ub_extension *extension)
+{
+    for (uint32_t i = 0; i < extension->bundle.map_count; i++) {
+        uint64_t dropped = ub_ringbuf_take_drops(&extension->maps[i]);
+        extension->history.dropped += dropped;
+        extension->history.unreported += dropped;
+    }
+}
+
 bool ub_extension_drain(struct ub_extension *extension, bool last)
 {
+    ub_extension_count_drops(extension);
     extension->runtime->events.dropped += extension->history.unreported;
     extension->history.unreported = 0;
     for (uint32_t i = 0; i < extension->bundle.map_count; i++) {

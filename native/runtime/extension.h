@@ -66,13 +66,38 @@ int ub_extension_store(struct ub_extension *extension, struct ub_map *map, const
 
 bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind,
                        const struct ub_map *map, struct ub_span data, struct ub_span more);
+/* Brings its history up to date with what its ring buffers have dropped. */
+void ub_extension_count_drops(struct ub_extension *extension);
 /* Moves ring-buffer records to the guest's events. Those that do not fit stay where they are,
  * unless this is the `last` chance. Returns whether any stayed. */
 bool ub_extension_drain(struct ub_extension *extension, bool last);
 
+/* For work under ub_run_guarded: one run on a context as it is. */
+static inline struct ub_outcome ub_run_on(struct ub_run *run, uint32_t context, int64_t budget)
+{
+    /* A run is the start of its extension, so these addresses need no load. */
+    struct ub_extension *extension = (struct ub_extension *)run;
+    const struct ub_program *program = &extension->programs[0];
+    extension->history.runs++;
+    struct ub_outcome outcome = program->entry(run->box, context, run->table, budget, program);
+    return __builtin_expect(run->next != NULL, 0) ? ub_run_follow_tail_calls(run, context, outcome)
+                                                  : outcome;
+}
+
 static inline bool ub_claims(const struct ub_extension *extension, uint32_t any_of)
 {
     return extension->bundle.claims->checks & any_of;
+}
+
+/* The trait of the helpers that do. */
+extern const char ub_moves_packet[];
+
+static inline bool ub_moves_packets(const struct ub_extension *extension)
+{
+    bool moves = false;
+    for (uint32_t i = 0; i < extension->bundle.helper_count; i++)
+        moves |= extension->helpers[i]->trait == ub_moves_packet;
+    return moves;
 }
 
 /* The map that a program's reference names, or NULL. */

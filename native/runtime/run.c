@@ -8,7 +8,6 @@ static inline void set_pointer(uint8_t *box, uint32_t field, bool wide, uint64_t
 {
     if (field == UB_ABSENT)
         return;
-    /* With a size that varies, a mispredicted memcpy would bring this stack into the box. */
     if (wide)
         *(ub_box_u64 *)(box + UB_CONTEXT + field) = offset;
     else
@@ -20,19 +19,25 @@ void ub_run_publish_packet(struct ub_run *run)
     const struct ub_program_type type = *run->extension->type;
     uint8_t *box = run->box;
     bool wide = type.data_end - type.data == sizeof(uint64_t);
-    set_pointer(box, type.data, wide, run->packet.data);
-    set_pointer(box, type.data_end, wide, run->packet.end);
-    set_pointer(box, type.data_meta, wide, run->packet.meta);
+    struct ub_extent packet = ub_slots(box)->each[0].packet;
+    set_pointer(box, type.data, wide, packet.data);
+    set_pointer(box, type.data_end, wide, packet.end);
+    set_pointer(box, type.data_meta, wide, packet.meta);
+}
+
+struct ub_span ub_run_packet(const struct ub_run *run)
+{
+    return ub_slot_packet(run->box, 0, UB_PACKET, UB_PACKET + UB_PACKET_AREA);
 }
 
 void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port)
 {
     const struct ub_program_type *type = run->extension->type;
-    run->packet = (struct ub_extent){.floor = UB_PACKET_DATA - UB_HEADROOM,
-                                     .meta = UB_PACKET_DATA,
-                                     .data = UB_PACKET_DATA,
-                                     .end = UB_PACKET_DATA + data.size,
-                                     .ceiling = UB_PACKET + UB_PACKET_AREA};
+    ub_set_only_packet(run->box, (struct ub_extent){.floor = UB_PACKET_DATA - UB_HEADROOM,
+                                                    .meta = UB_PACKET_DATA,
+                                                    .data = UB_PACKET_DATA,
+                                                    .end = UB_PACKET_DATA + data.size,
+                                                    .ceiling = UB_PACKET + UB_PACKET_AREA});
     memcpy(run->box + UB_PACKET_DATA, data.start, data.size);
     run->box[UB_PACKET_DATA + data.size] = 0; /* so that text can be handed to a helper */
     memset(run->box + UB_CONTEXT, 0, type->context_size);
@@ -105,12 +110,13 @@ void ub_run_record_fault(struct ub_run *run)
 }
 
 /* The trampoline. A tail call returns here, so it never deepens the stack. */
-struct ub_outcome ub_run_follow_tail_calls(struct ub_run *run, struct ub_outcome outcome)
+struct ub_outcome ub_run_follow_tail_calls(struct ub_run *run, uint32_t context,
+                                           struct ub_outcome outcome)
 {
     while (run->next) {
         const struct ub_program *program = run->next;
         run->next = NULL;
-        outcome = program->entry(run->box, UB_CONTEXT, run->table, outcome.budget, program);
+        outcome = program->entry(run->box, context, run->table, outcome.budget, program);
     }
     run->tail_calls = 0;
     return outcome;
@@ -140,25 +146,9 @@ bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument)
     return finished;
 }
 
-static inline struct ub_outcome execute(struct ub_run *run, int64_t budget)
-{
-    /* A run is the start of its extension, so these addresses need no load. */
-    struct ub_extension *extension = (struct ub_extension *)run;
-    const struct ub_program *program = &extension->programs[0];
-    extension->history.runs++;
-    struct ub_outcome outcome = program->entry(run->box, UB_CONTEXT, run->table, budget, program);
-    return __builtin_expect(run->next != NULL, 0) ? ub_run_follow_tail_calls(run, outcome)
-                                                  : outcome;
-}
-
 static uint64_t value_of(const struct ub_run *run, struct ub_outcome outcome)
 {
     return run->extension->type->returns_32_bits ? (uint32_t)outcome.value : outcome.value;
-}
-
-uint64_t ub_run_execute(struct ub_run *run)
-{
-    return value_of(run, execute(run, run->full_budget));
 }
 
 /* Each probe and hook takes this path, so it does ub_run_guarded's work itself, in one frame. */
@@ -171,7 +161,7 @@ bool ub_run_once(struct ub_run *run, uint64_t *value)
         return false;
     }
     *current = run;
-    *value = ub_run_execute(run);
+    *value = value_of(run, ub_run_on(run, UB_CONTEXT, run->full_budget));
     *current = NULL;
     return true;
 }
@@ -193,7 +183,7 @@ __attribute__((noinline)) static void run_batch(void *argument)
 
     uint64_t start = unibpf_port_monotonic_ns();
     for (int64_t work = UB_BATCH_WORK; work > 0 && left; left--, work -= full - outcome.budget)
-        outcome = execute(run, budget);
+        outcome = ub_run_on(run, UB_CONTEXT, budget);
     batch->result->ns += unibpf_port_monotonic_ns() - start;
     batch->result->runs += batch->repeat - left;
     batch->result->value = value_of(run, outcome);

@@ -1,19 +1,8 @@
 /* Running an extension: its context, its budget, tail calls, and recovery from faults. */
 #pragma once
 
-#include "abi.h"
 #include "escape.h"
-#include "text.h"
-
-/* A packet: box offsets, with floor <= meta <= data <= end <= ceiling. The context only holds a
- * copy. */
-struct ub_extent {
-    uint32_t floor;
-    uint32_t meta;
-    uint32_t data;
-    uint32_t end;
-    uint32_t ceiling;
-};
+#include "slots.h"
 
 /* Linux leaves an XDP program this much room in front of a packet. */
 enum { UB_HEADROOM = 216, UB_PACKET_DATA = UB_PACKET + 256 };
@@ -34,7 +23,6 @@ struct ub_run {
     uint8_t *box;
     uint32_t table; /* where its maps are listed */
     struct ub_extension *extension;
-    struct ub_extent packet;
     const struct ub_program *next; /* set by a tail call */
     uint32_t tail_calls;
     bool in_use; /* by a series of runs that has yielded to the application */
@@ -47,6 +35,12 @@ struct ub_run {
         uint32_t rights;
         void *outer_stack;
     } isolation; /* by the hardware */
+    struct ub_scouting {
+        uint32_t turn;
+        bool pays;
+        bool pointless; /* the code has no scout */
+        uint64_t rival_ns;
+    } scouting; /* see burst.c */
 };
 
 struct ub_result {
@@ -57,16 +51,19 @@ struct ub_result {
 
 /* Makes `data` the packet, and writes a fresh context. */
 void ub_run_prepare(struct ub_run *run, struct ub_span data, uint32_t port);
+/* Copies the packet's place into the context. */
+void ub_run_publish_packet(struct ub_run *run);
+/* What the runs since then have made of it. */
+struct ub_span ub_run_packet(const struct ub_run *run);
 /* Runs up to `repeat` times, but returns early once a tenth of a second has passed. Returns false
  * after a fault, which is then on the extension's record. */
 bool ub_run_repeat(struct ub_run *run, uint64_t repeat, struct ub_result *result);
 /* Runs once on the context as it is. After a fault, returns false and leaves `value` alone. */
 bool ub_run_once(struct ub_run *run, uint64_t *value);
 
-/* For work under ub_run_guarded: one run on the context as it is, which returns its value. */
-uint64_t ub_run_execute(struct ub_run *run);
-/* For such work that has called an entry itself, and finds run->next set. */
-struct ub_outcome ub_run_follow_tail_calls(struct ub_run *run, struct ub_outcome outcome);
+/* For work under ub_run_guarded that has called an entry, and finds run->next set. */
+struct ub_outcome ub_run_follow_tail_calls(struct ub_run *run, uint32_t context,
+                                           struct ub_outcome outcome);
 /* Puts the fault that cut such work short on the extension's record. */
 void ub_run_record_fault(struct ub_run *run);
 
@@ -75,8 +72,6 @@ bool ub_run_guarded(struct ub_run *run, void (*work)(void *), void *argument);
 
 /* The rest is for helpers and engines, during a run. */
 
-/* Copies run->packet into the context. */
-void ub_run_publish_packet(struct ub_run *run);
 _Noreturn void ub_run_out_of_budget(void *run);
 _Noreturn void ub_run_too_deep(void *run);
 

@@ -49,7 +49,9 @@ COMPARED = [
 VARIED, HOT = "Varied packets, ns a run", "One hot packet, ns a run"
 METHOD = (
     "Each contender is called once for each packet, from a loop, and the copying of packets is not "
-    "timed. In this process the clock is read around bursts of 64 calls, and the loop is included. "
+    "timed. The exception is `native`, which as in a pipeline is called once for a burst, and "
+    "fetches entries of large maps ahead; C does neither. In this process the clock is read around "
+    "bursts of 64 packets, and the loop and the writing of contexts are included. "
     "Linux has one frame to run on, so there the clock is read around each call, and the time of a "
     "call that finds no program is subtracted: an empty program takes about 0 ns in Linux, but its "
     "calls cannot overlap. C is the same source at -O3 for this CPU, with maps and helpers "

@@ -2,13 +2,13 @@
  *
  * A packet is its 32-bit size and its bytes. A result is a 64-bit value and a packet. The packets
  * are copied to the box in bursts, side by side, and the clock is read around each burst. */
+#include "burst.h"
 #include "extension.h"
 #include "runtime.h"
 
 #include <unibpf/helper_ids.h>
 
 enum {
-    BURST = 64,
     CACHE_LINE = 64,
     AREA_END = UB_PACKET + UB_PACKET_AREA,
     ROOM_IN_FRONT = UB_PACKET_DATA - UB_PACKET,
@@ -16,16 +16,14 @@ enum {
 };
 
 struct burst {
-    struct ub_run *run;
+    struct ub_burst base;
     bool uses_packet; /* through a helper */
     bool grows;       /* at its end, so that each packet needs the whole area */
-    uint32_t count;
     uint64_t ns;
-    struct slot {
+    struct place {
         uint32_t data, end;
         uint32_t after; /* where the next packet lies in the batch */
-        uint64_t value;
-    } slots[BURST];
+    } places[UB_BURST];
 };
 
 static uint32_t size_at(const uint8_t *packets, size_t offset)
@@ -84,7 +82,7 @@ static bool load(struct ub_request *request)
 
 static void study_helpers(struct burst *burst)
 {
-    const struct ub_extension *extension = burst->run->extension;
+    const struct ub_extension *extension = burst->base.run->extension;
     for (uint32_t i = 0; i < extension->bundle.helper_count; i++) {
         const struct ub_helper *helper = extension->helpers[i];
         burst->grows |= helper->id == ADJUST_TAIL || helper->id == UNIBPF_FUNC_packet_add_space;
@@ -93,89 +91,80 @@ static void study_helpers(struct burst *burst)
 }
 
 /* Copies the next packets to the box. A burst ends with its pass over the batch. */
-static void stage(struct burst *burst, const struct ub_console *console, uint64_t most)
+static void stage(struct burst *burst, const struct ub_console *console, uint64_t most,
+                  uint32_t port)
 {
+    struct ub_run *run = burst->base.run;
     uint32_t at = console->batch.offset;
     uint32_t data = UB_PACKET_DATA;
-    most = ub_min(most, burst->grows ? 1 : BURST);
-    for (burst->count = 0; burst->count < most && at < console->batch.size;) {
+    uint32_t count = 0;
+    bool alone = burst->grows || run->extension->type->context_size > UB_SLOT_SIZE;
+    ub_run_prepare(run, (struct ub_span){console->upload, 0}, port);
+    for (most = ub_min(most, alone ? 1 : UB_BURST); count < most && at < console->batch.size;) {
         uint32_t size = size_at(console->upload, at);
         if (data + size > AREA_END)
             break;
-        memcpy(burst->run->box + data, console->upload + at + 4, size);
-        burst->run->box[data + size] = 0;
+        memcpy(run->box + data, console->upload + at + 4, size);
+        run->box[data + size] = 0;
+        memmove(run->box + ub_context_of(count), run->box + UB_CONTEXT, UB_SLOT_SIZE);
         at += 4 + size;
-        burst->slots[burst->count++] = (struct slot){data, data + size, at};
+        burst->places[count++] = (struct place){data, data + size, at};
         data = ub_round_up(data + size + ROOM_IN_FRONT, CACHE_LINE);
     }
+    burst->base = (struct ub_burst){run, count};
 }
 
-__attribute__((always_inline)) static inline void run_each(struct burst *burst, size_t width,
-                                                           bool uses_packet)
+/* `width` is that of a pointer in the context. */
+__attribute__((always_inline)) static inline void point_to_packets(const struct burst *burst,
+                                                                   size_t width)
 {
-    struct ub_run *run = burst->run;
-    struct ub_extension *extension = (struct ub_extension *)run;
-    const struct ub_program_type *type = extension->type;
-    const struct ub_program *program = &extension->programs[0];
-    int64_t budget = run->full_budget;
-    int64_t full = budget + program->length;
-    uint64_t nowhere = 0;
-    uint8_t *context = run->box + UB_CONTEXT;
-    void *data = type->data == UB_ABSENT ? (void *)&nowhere : context + type->data;
-    void *end = type->data == UB_ABSENT ? data : context + type->data_end;
-    void *meta = type->data_meta == UB_ABSENT ? data : context + type->data_meta;
-    struct slot *slot = burst->slots;
-    const struct slot *last = slot + burst->count;
+    uint8_t *box = burst->base.run->box;
+    const struct ub_program_type type = *burst->base.run->extension->type;
+    uint32_t meta = type.data_meta == UB_ABSENT ? type.data : type.data_meta;
+    uint32_t count = burst->base.count;
+    for (uint32_t i = 0; i < count && type.data != UB_ABSENT; i++) {
+        uint8_t *context = box + UB_CONTEXT + (size_t)i * UB_SLOT_SIZE;
+        uint64_t first = burst->places[i].data;
+        uint64_t past = burst->places[i].end;
+        memcpy(context + type.data, &first, width);
+        memcpy(context + meta, &first, width);
+        memcpy(context + type.data_end, &past, width);
+    }
+    for (uint32_t i = 0; i < count && burst->uses_packet; i++) {
+        struct place place = burst->places[i];
+        ub_slots(box)->each[i].packet = (struct ub_extent){place.data - UB_HEADROOM, place.data,
+                                                           place.data, place.end, AREA_END};
+    }
+}
 
+static bool run_timed(struct burst *burst)
+{
+    const struct ub_program_type *type = burst->base.run->extension->type;
     uint64_t before = unibpf_port_monotonic_ns();
     uint64_t start = unibpf_port_monotonic_ns();
-    for (int64_t work = UB_BATCH_WORK; work > 0 && slot < last; slot++) {
-        uint64_t first = slot->data;
-        uint64_t past = slot->end;
-        if (uses_packet)
-            run->packet = (struct ub_extent){first - UB_HEADROOM, first, first, past, AREA_END};
-        memcpy(data, &first, width);
-        memcpy(meta, &first, width);
-        memcpy(end, &past, width);
-        extension->history.runs++;
-        struct ub_outcome outcome =
-            program->entry(run->box, UB_CONTEXT, run->table, budget, program);
-        if (uses_packet) {
-            if (__builtin_expect(run->next != NULL, 0))
-                outcome = ub_run_follow_tail_calls(run, outcome);
-            /* One at a time: a wider load would wait for a helper's two stores. */
-            slot->data = *(volatile uint32_t *)&run->packet.data;
-            slot->end = run->packet.end;
-        }
-        slot->value = outcome.value;
-        work -= full - outcome.budget;
-    }
+    type->data_end - type->data == 4 ? point_to_packets(burst, 4) : point_to_packets(burst, 8);
+    bool finished = ub_burst_run(&burst->base);
     uint64_t ns = unibpf_port_monotonic_ns() - start;
     burst->ns += ns - ub_min(start - before, ns); /* less the time that the clock itself takes */
-    burst->count = slot - burst->slots;
-}
-
-static void run_burst(void *argument)
-{
-    struct burst *burst = argument;
-    const struct ub_program_type *type = burst->run->extension->type;
-    bool narrow = type->data_end - type->data == 4;
-    if (burst->uses_packet)
-        narrow ? run_each(burst, 4, true) : run_each(burst, 8, true);
-    else
-        narrow ? run_each(burst, 4, false) : run_each(burst, 8, false);
+    return finished;
 }
 
 static void keep_results(const struct burst *burst, struct ub_console *console)
 {
     struct ub_batch *batch = &console->batch;
     struct ub_text results = {(char *)console->upload + batch->size, batch->results, batch->room};
-    for (const struct slot *slot = burst->slots; slot < burst->slots + burst->count; slot++) {
-        bool narrow = burst->run->extension->type->returns_32_bits;
-        uint32_t size = slot->end - slot->data;
-        ub_write(&results, &(uint64_t){narrow ? (uint32_t)slot->value : slot->value}, 8);
-        ub_write(&results, &size, 4);
-        ub_write(&results, burst->run->box + slot->data, size);
+    const struct ub_run *run = burst->base.run;
+    for (uint32_t i = 0; i < burst->base.done; i++) {
+        struct place place = burst->places[i];
+        uint64_t value = ub_slots(run->box)->each[i].value;
+        struct ub_span packet = {run->box + place.data, place.end - place.data};
+        if (burst->uses_packet)
+            packet = ub_slot_packet(run->box, i, place.data - UB_HEADROOM,
+                                    burst->grows ? AREA_END : place.end);
+        value = run->extension->type->returns_32_bits ? (uint32_t)value : value;
+        ub_write(&results, &value, 8);
+        ub_write(&results, &(uint32_t){packet.size}, 4);
+        ub_write(&results, packet.start, packet.size);
     }
     batch->results = results.used;
 }
@@ -194,7 +183,7 @@ static bool run(struct ub_request *request)
     if (!batch->count)
         return ub_fail(&request->reply, "no batch is loaded");
 
-    struct burst burst = {.run = &extension->run};
+    struct burst burst = {.base.run = &extension->run};
     study_helpers(&burst);
     uint64_t left = wanted;
     uint64_t start = unibpf_port_monotonic_ns();
@@ -202,22 +191,18 @@ static bool run(struct ub_request *request)
     /* A burst's results are no longer than the area that it lay in. */
     for (uint64_t now = start, yielded = start;
          left && now - start < UB_REPLY_NS && batch->room - batch->results >= UB_PIECE;) {
-        uint64_t earlier = extension->history.runs;
-        ub_run_prepare(burst.run, (struct ub_span){console->upload, 0}, port);
-        stage(&burst, console, left);
-        if (!ub_run_guarded(burst.run, run_burst, &burst)) {
-            ub_run_record_fault(burst.run);
+        stage(&burst, console, left, port);
+        if (!run_timed(&burst)) {
             request->status = "fault";
-            ub_print(&request->reply,
-                     "at packet %lu: ", batch->index + extension->history.runs - earlier - 1);
+            ub_print(&request->reply, "at packet %u: ", batch->index + burst.base.done);
             ub_write(&request->reply, extension->history.fault, extension->history.fault_size);
             return false;
         }
         if (left <= batch->count)
             keep_results(&burst, console);
-        left -= burst.count;
-        batch->index = (batch->index + burst.count) % batch->count;
-        batch->offset = batch->index ? burst.slots[burst.count - 1].after : 0;
+        left -= burst.base.done;
+        batch->index = (batch->index + burst.base.done) % batch->count;
+        batch->offset = batch->index ? burst.places[burst.base.done - 1].after : 0;
         now = unibpf_port_monotonic_ns();
         if (now - yielded > UB_YIELD_NS) {
             ub_yield();

@@ -44,6 +44,7 @@ static bool status(struct ub_request *request)
     struct ub_extension *extension = NULL;
     if (!ub_take_extension(request, &extension))
         return false;
+    ub_extension_count_drops(extension);
     ub_calls_sweep(); /* a host that traces asks this often */
     ub_print(&request->reply, "%lu %lu %lu %lu %lu\n", extension->history.runs,
              extension->history.faults, extension->history.skipped, extension->history.dropped,
@@ -72,9 +73,9 @@ static bool run(struct ub_request *request)
         ub_write(&request->reply, extension->history.fault, extension->history.fault_size);
         return false;
     }
-    struct ub_extent packet = extension->run.packet;
+    struct ub_span packet = ub_run_packet(&extension->run);
     ub_print(&request->reply, "%lu %lu %lu ", result.value, result.runs, result.ns);
-    ub_write_hex(&request->reply, extension->run.box + packet.data, packet.end - packet.data);
+    ub_write_hex(&request->reply, packet.start, packet.size);
     return true;
 }
 

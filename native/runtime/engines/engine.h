@@ -7,14 +7,20 @@
 struct ub_extension;
 struct ub_program;
 
-/* `context` and `table` are box offsets. Host-compiled code has this signature too. */
+/* `context` and `table` are box offsets. Host-compiled code has this signature too.
+ *
+ * Code that `takes_bursts` finds two more things in `context`. The upper half is how far after it
+ * the last context lies. It runs each, keeps slots.h's `current` up to date, and fills in each
+ * value. With UB_SCOUT it changes nothing, and only notes what those runs will need of large maps;
+ * it returns 0 if it has none. */
 typedef struct ub_outcome ub_entry(uint8_t *box, uint64_t context, uint64_t table, int64_t budget,
                                    const struct ub_program *program);
 
 struct ub_program {
     ub_entry *entry;
     struct ub_run *run;
-    ub_entry *isolated;          /* the code's own entry, if the hardware isolates it */
+    ub_entry *isolated; /* the code's own entry, if the hardware isolates it */
+    bool takes_bursts;
     uint32_t length;             /* in instructions */
     void *block;                 /* executable memory, from ub_allocate */
     struct ub_span machine_code; /* within the block */

@@ -9,6 +9,7 @@
 #pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
 
 #include "helpers/bytes.h"
+#include "helpers/resize.h"
 #include "maps/array.h"
 #include "maps/hash.h"
 #include "maps/lpm.h"
@@ -57,37 +58,83 @@ MAP_HELPER(map_lookup_elem, array_of_maps, held_at(map, ub_array_lookup(map, key
 MAP_HELPER(map_lookup_elem, hash_of_maps, held_at(map, ub_hash_lookup(map, key)))
 MAP_HELPER(tail_call, prog_array, held_at(map, ub_array_lookup(map, key)))
 
-/* The start of xdp_md. Only an unverified program can change it, and misleads only itself. */
-struct xdp {
-    ub_box_u32 data, end;
-};
+/* The size of a record takes the place of that of a value. */
+MAP_HELPER(ringbuf_output, ringbuf, ub_ringbuf_output(map, value, value_size, flags))
+MAP_HELPER(ringbuf_reserve, ringbuf, flags ? 0 : ub_ringbuf_reserve(map, value_size))
 
-static inline const struct xdp *xdp_in(uint8_t *box)
+/* What a scout does instead of any operation on a large map. It goes on as if the key was missing.
+ */
+static inline uint32_t note_value(const struct ub_layout *map, const uint64_t *key)
 {
-    return (const struct xdp *)ub_at(box, UB_CONTEXT);
+    ub_note(map->box, ub_array_lookup(map, key), false, true);
+    return ub_array_lookup(map, key);
+}
+
+static inline uint32_t note_bucket(const struct ub_layout *map, const uint64_t *key, bool wanted)
+{
+    ub_note(map->box, ub_hash_bucket(map, key), true, wanted);
+    return 0;
+}
+
+/* The two longest that are likely. No branch waits for a hint, so those of several packets are read
+ * side by side. */
+static inline uint32_t note_prefixes(const struct ub_layout *map, const uint64_t *key)
+{
+    struct ub_layout hash = ub_lpm_hash(map);
+    uint32_t noted = 0;
+    for (uint32_t group = ub_lpm_groups(map, key); group--;) {
+        if (!*UB_LPM_AT(map, uint8_t, in_use, group))
+            continue;
+        uint32_t left = ub_lpm_likely(map, key, group);
+        for (int tries = 0; tries < 2; tries++, left &= left - 1) {
+            bool wanted = (left != 0) & (noted < 2);
+            note_bucket(&hash, ub_lpm_mask(map, key, ub_lpm_longest(group, left)), wanted);
+            noted += wanted;
+        }
+    }
+    return 0;
+}
+
+MAP_HELPER(scout, array, note_value(map, key))
+MAP_HELPER(scout, hash, note_bucket(map, key, true))
+MAP_HELPER(scout, trie, note_prefixes(map, key))
+
+int64_t bpf_xdp_adjust_head(uint8_t *box, uint64_t context, uint64_t delta)
+{
+    return ub_resize(box, true, (int32_t)delta, 0);
+}
+
+int64_t bpf_xdp_adjust_tail(uint8_t *box, uint64_t context, uint64_t delta)
+{
+    return ub_resize(box, true, 0, (int32_t)delta);
+}
+
+int64_t bpf_packet_add_space(uint8_t *box, uint64_t head, uint64_t tail)
+{
+    return ub_resize(box, false, -(int64_t)(int32_t)head, (int32_t)tail);
 }
 
 int64_t bpf_xdp_get_buff_len(uint8_t *box, uint64_t context)
 {
-    return xdp_in(box)->end - xdp_in(box)->data;
+    return ub_current_length(box);
 }
 
 int64_t bpf_xdp_load_bytes(uint8_t *box, uint64_t context, uint64_t offset, void *to, uint64_t size)
 {
-    int error = ub_check_range(bpf_xdp_get_buff_len(box, context), offset, size);
+    int error = ub_check_range(ub_current_length(box), offset, size);
     if (error)
         ub_clear(to, size);
     else
-        ub_copy(to, ub_at(box, xdp_in(box)->data + offset), size);
+        ub_copy(to, ub_at(box, ub_current_packet(box)->data + offset), size);
     return error;
 }
 
 int64_t bpf_xdp_store_bytes(uint8_t *box, uint64_t context, uint64_t offset, const void *from,
                             uint64_t size)
 {
-    int error = ub_check_range(bpf_xdp_get_buff_len(box, context), offset, size);
+    int error = ub_check_range(ub_current_length(box), offset, size);
     if (!error)
-        ub_copy(ub_at(box, xdp_in(box)->data + offset), from, size);
+        ub_copy(ub_at(box, ub_current_packet(box)->data + offset), from, size);
     return error;
 }
 

@@ -56,6 +56,7 @@ static bool load(struct ub_extension *extension, uint32_t index, struct ub_text 
 
     program->machine_code = (struct ub_span){code, native->code.size};
     program->entry = (ub_entry *)(code + native->header->entry);
+    program->takes_bursts = extension->type->id == UB_XDP || extension->type->id == UB_BPFFILTER;
     if (!ub_seal_code(program->block))
         return ub_fail(error, "the guest cannot make code executable");
     if (program->run->isolation.used) {

@@ -3,40 +3,23 @@
 #include "maps/ringbuf.h"
 #include "runtime.h"
 
-/* There is nobody to wake, so the two flags for that are accepted and mean nothing. */
-enum { WAKEUP_FLAGS = 3 };
-
 #define RINGBUF (1u << UB_RINGBUF)
 #define PERF (1u << UB_PERF_EVENT_ARRAY)
-
-static uint32_t reserve(struct ub_run *run, struct ub_map *map, uint64_t size)
-{
-    uint32_t record = ub_ringbuf_reserve(map, size);
-    if (!record) {
-        run->extension->history.dropped++;
-        run->extension->history.unreported++;
-    }
-    return record;
-}
 
 UB_HELPER(ringbuf_output, reference, data, size, flags, _5)
 {
     struct ub_map *map = NULL;
-    if (!ub_find_map(run, reference, RINGBUF, &map) || flags > WAKEUP_FLAGS)
+    if (!ub_find_map(run, reference, RINGBUF, &map))
         return -UB_EINVAL;
-    uint32_t record = reserve(run, map, size);
-    if (!record)
-        return -UB_EAGAIN;
-    ub_charge_bytes(run, size);
-    ub_move(run->box, record, data, size);
-    ub_ringbuf_finish(run->box, record, true);
-    return 0;
+    ub_charge_bytes(run, ub_min(size, UB_MAX_EVENT));
+    return ub_ringbuf_output(&map->layout, ub_at(run->box, data), size, flags);
 }
 
 UB_HELPER(ringbuf_reserve, reference, size, flags, _4, _5)
 {
     struct ub_map *map = NULL;
-    return ub_find_map(run, reference, RINGBUF, &map) && !flags ? reserve(run, map, size) : 0;
+    bool found = ub_find_map(run, reference, RINGBUF, &map);
+    return found && !flags ? ub_ringbuf_reserve(&map->layout, size) : 0;
 }
 
 UB_HELPER(ringbuf_submit, record, flags, _3, _4, _5)
@@ -56,8 +39,9 @@ UB_HELPER(ringbuf_query, reference, question, _3, _4, _5)
     struct ub_map *map = NULL;
     if (!ub_find_map(run, reference, RINGBUF, &map))
         return 0;
-    uint64_t answers[] = {map->produced - map->consumed, map->layout.max_entries, map->consumed,
-                          map->produced};
+    const struct ub_ring *ring = ub_ring(&map->layout);
+    uint64_t answers[] = {ring->produced - ring->consumed, map->layout.max_entries, ring->consumed,
+                          ring->produced};
     return question < UB_COUNT(answers) ? answers[ub_clamp(question, UB_COUNT(answers))] : 0;
 }
 
@@ -67,10 +51,11 @@ UB_HELPER(perf_event_output, context, reference, flags, data, size)
     struct ub_map *map = NULL;
     uint32_t cpu = (uint32_t)flags == UINT32_MAX ? 0 : flags;
     struct ub_span sample = {ub_at(run->box, data), (uint32_t)size};
-    struct ub_span packet = {run->box + run->packet.data, flags >> 32};
+    struct ub_extent whole = *ub_current_packet(run->box);
+    struct ub_span packet = {ub_at(run->box, whole.data), flags >> 32};
     if (!ub_find_map(run, reference, PERF, &map) || flags >> 52)
         return -UB_EINVAL;
-    if (packet.size > run->packet.end - run->packet.data)
+    if (packet.size > whole.end - whole.data)
         return -UB_EFAULT;
     if (cpu >= map->layout.max_entries)
         return -UB_E2BIG;

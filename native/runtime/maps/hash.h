@@ -154,6 +154,7 @@ static inline int ub_hash_remove(const struct ub_layout *map, const ub_box_u64 *
 static inline void ub_hash_evict(const struct ub_layout *map)
 {
     struct ub_hash_header *header = ub_hash_header(map);
+#pragma GCC unroll 1
     for (int step = 0; step < UB_MAX_CHAIN + 2; step++) {
         uint32_t index = header->hand % (map->max_entries + 1);
         struct ub_hash_node *node = ub_hash_node(map, ub_hash_pool_node(map, index));

@@ -77,7 +77,7 @@ static inline void ub_copy(void *to, const void *from, uint32_t size)
     for (at += size & 4; at < size; at++)
         ((uint8_t *)to)[at] = ((const uint8_t *)from)[at];
 #else
-    memmove(to, from, size);
+    memmove(to, from, ub_hide(size));
 #endif
 }
 
@@ -88,7 +88,7 @@ static inline void ub_clear(void *to, uint32_t size)
     for (uint32_t i = 0; i < size; i++)
         ((uint8_t *)to)[i] = 0;
 #else
-    memset(to, 0, size);
+    memset(to, 0, ub_hide(size));
 #endif
 }
 

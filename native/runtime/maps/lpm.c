@@ -18,10 +18,23 @@ static uint64_t memory(const struct ub_layout *map)
 static void count(const struct ub_layout *map, uint32_t length, int change)
 {
     ub_box_u32 *entries = UB_LPM_AT(map, ub_box_u32, entries, length);
-    uint8_t *in_use = UB_LPM_AT(map, uint8_t, in_use, length / 8);
-    uint8_t bit = 0x80 >> length % 8;
+    uint8_t *in_use = UB_LPM_AT(map, uint8_t, in_use, ub_lpm_group(length));
+    uint8_t bit = ub_lpm_bit(length);
     *entries += change;
     *in_use = (*in_use & ~bit) | (*entries ? bit : 0);
+}
+
+/* A prefix that ends before the middle of its last byte covers up to eight hints. */
+static void add_hints(const struct ub_layout *map, const uint64_t *key, uint32_t length)
+{
+    uint32_t hinted = ub_lpm_hinted(ub_lpm_group(length));
+    uint32_t known = ub_min(length, hinted);
+    uint64_t *masked = ub_lpm_mask(map, key, known);
+    masked[0] += hinted - known;
+    for (uint32_t left = 1U << (hinted - known) % 4; left; left--) {
+        *ub_lpm_hint(map, masked) |= ub_lpm_bit(length);
+        *UB_LPM_AT(map, uint8_t, masked, 4 + hinted / 8) += 0x10;
+    }
 }
 
 static int update(const struct ub_map *map, const uint64_t *key, const void *value, uint64_t flags)
@@ -41,7 +54,7 @@ static int update(const struct ub_map *map, const uint64_t *key, const void *val
     uint32_t stored = ub_hash_lookup(&hash.layout, masked);
     memcpy(ub_at(map->layout.box, stored + map->layout.value_size), key, map->layout.key_size);
     count(&map->layout, length, added);
-    *ub_lpm_hint(&map->layout, key, length / 8) |= 0x80 >> length % 8;
+    add_hints(&map->layout, key, length);
     return 0;
 }
 

@@ -1,9 +1,9 @@
 /* Longest-prefix match. A key is a 32-bit prefix length, then an address, high bits first.
  *
  * It is one hash map of masked keys, and a lookup tries prefix lengths, longest first. Lengths come
- * in groups of eight, which share their whole bytes. A table of hints, by a hash of those bytes,
- * says which lengths of a group are worth a try. A hint is never taken back: a stale one only costs
- * a try. */
+ * in groups of eight that end at a whole byte, such as 17 to 24. A table of hints, by a hash of the
+ * address up to the middle of that byte, says which lengths of a group are worth a try. A hint is
+ * never taken back: a stale one only costs a try. */
 #pragma once
 
 #include "hash.h"
@@ -37,8 +37,8 @@ static inline uint32_t ub_lpm_address_bits(const struct ub_layout *map)
     return 8 * (map->key_size - 4);
 }
 
-static inline const uint64_t *ub_lpm_mask(const struct ub_layout *map, const uint64_t *key,
-                                          uint32_t length)
+static inline uint64_t *ub_lpm_mask(const struct ub_layout *map, const uint64_t *key,
+                                    uint32_t length)
 {
 #ifdef UB_INLINED
     uint64_t *masked = (uint64_t *)key + ub_key_words(map); /* the host leaves room there */
@@ -56,29 +56,58 @@ static inline const uint64_t *ub_lpm_mask(const struct ub_layout *map, const uin
     return masked;
 }
 
-static inline uint8_t *ub_lpm_hint(const struct ub_layout *map, const uint64_t *key, uint32_t group)
+static inline uint32_t ub_lpm_group(uint32_t length)
 {
-    uint32_t index = ub_hash_index(map, ub_lpm_mask(map, key, 8 * group));
-    return ub_at(map->box, map->offset + (uint32_t)sizeof(struct ub_lpm_header) + index);
+    return (length + 7) / 8;
+}
+
+static inline uint8_t ub_lpm_bit(uint32_t length)
+{
+    return 1 << -length % 8;
+}
+
+/* The longest of these lengths. Its bit, times a de Bruijn sequence, picks a digit from a list. */
+static inline uint32_t ub_lpm_longest(uint32_t group, uint32_t lengths)
+{
+    return 8 * group - (0x56374210 >> ((lengths & -lengths) * 0x17 >> 3 & 0x1c) & 7);
+}
+
+/* How much of an address chooses its hint. */
+static inline uint32_t ub_lpm_hinted(uint32_t group)
+{
+    return group ? 8 * group - 4 : 0;
+}
+
+static inline uint8_t *ub_lpm_hint(const struct ub_layout *map, const uint64_t *masked)
+{
+    return ub_at(map->box,
+                 map->offset + (uint32_t)sizeof(struct ub_lpm_header) + ub_hash_index(map, masked));
+}
+
+/* The lengths of a group that are worth a try for this key. */
+static inline uint32_t ub_lpm_likely(const struct ub_layout *map, const uint64_t *key,
+                                     uint32_t group)
+{
+    uint32_t longest = key[0];
+    uint32_t lengths = *UB_LPM_AT(map, uint8_t, in_use, group);
+    if (group == ub_lpm_group(longest))
+        lengths &= -ub_lpm_bit(longest);
+    return lengths ? lengths & *ub_lpm_hint(map, ub_lpm_mask(map, key, ub_lpm_hinted(group))) : 0;
+}
+
+static inline uint32_t ub_lpm_groups(const struct ub_layout *map, const uint64_t *key)
+{
+    uint32_t longest = key[0];
+    return longest > ub_lpm_address_bits(map) ? 0 : ub_lpm_group(longest) + 1;
 }
 
 static inline uint32_t ub_lpm_lookup(const struct ub_layout *map, const uint64_t *key)
 {
-    uint32_t longest = key[0];
-    if (longest > ub_lpm_address_bits(map))
-        return 0;
     struct ub_layout hash = ub_lpm_hash(map);
-    uint32_t allowed = 0xff << (7 - longest % 8);
     /* A return from inside the loops would leave the result undefined on a mispredicted path. */
     uint32_t value = 0;
-    for (uint32_t group = longest / 8 + 1; group-- && !value; allowed = 0xff) {
-        uint32_t left = *UB_LPM_AT(map, uint8_t, in_use, group) & allowed;
-        for (left &= left ? *ub_lpm_hint(map, key, group) : 0; left && !value; left &= left - 1) {
-            /* The lowest bit, times a de Bruijn sequence, picks its length from a list of digits.
-             */
-            uint32_t length = 0x21403567 >> ((left & -left) * 0x17 >> 3 & 0x1c) & 7;
-            value = ub_hash_lookup(&hash, ub_lpm_mask(map, key, 8 * group + length));
-        }
-    }
+    for (uint32_t group = ub_lpm_groups(map, key); group-- && !value;)
+        for (uint32_t left = ub_lpm_likely(map, key, group); left && !value; left &= left - 1)
+            value = ub_hash_lookup(&hash, ub_lpm_mask(map, key, ub_lpm_longest(group, left)));
     return value;
 }

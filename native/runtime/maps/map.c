@@ -64,6 +64,7 @@ bool ub_map_init(struct ub_map *map, const struct ub_map_definition *definition,
     /* A trie may try every prefix length. */
     uint32_t tries = map->type->id == UB_LPM_TRIE ? 8 * definition->key_size : 1;
     map->work = tries * ub_key_words(&map->layout);
+    map->has_records = map->type->id == UB_RINGBUF;
     return true;
 }
 

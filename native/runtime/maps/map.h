@@ -40,9 +40,8 @@ struct ub_map {
     struct ub_layout layout;
     const struct ub_map_type *type;
     const struct ub_map_definition *definition;
-    uint32_t work;     /* what one operation takes from the budget */
-    uint64_t produced; /* a ring buffer's positions, in bytes since it was made */
-    uint64_t consumed;
+    uint32_t work;    /* what one operation takes from the budget */
+    bool has_records; /* it is a ring buffer, and no replace has taken it over */
 };
 
 struct ub_key {

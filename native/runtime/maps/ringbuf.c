@@ -10,44 +10,28 @@ static const char *check(const struct ub_layout *map)
                : "its max_entries must be a power of two, and at least 4096";
 }
 
-/* A record that starts near the end runs on into spare room, so none is ever split. */
 static uint64_t memory(const struct ub_layout *map)
 {
-    return (uint64_t)map->max_entries + UB_MAX_EVENT;
+    return sizeof(struct ub_ring) + map->max_entries + ub_ring_footprint(UB_MAX_EVENT);
 }
 
 const struct ub_map_operations ub_ringbuf_operations = {.check = check, .memory = memory};
 
-static uint64_t footprint(uint64_t size)
-{
-    return sizeof(struct ub_ring_header) + ub_round_up(size, 8);
-}
-
-static uint32_t header_at(const struct ub_map *map, uint64_t position)
-{
-    return map->layout.offset + (position & (map->layout.max_entries - 1));
-}
-
-uint32_t ub_ringbuf_reserve(struct ub_map *map, uint64_t size)
-{
-    if (size > UB_MAX_EVENT ||
-        map->produced + footprint(size) - map->consumed >= map->layout.max_entries)
-        return 0;
-    uint32_t offset = header_at(map, map->produced);
-    *(struct ub_ring_header *)ub_at(map->layout.box, offset) =
-        (struct ub_ring_header){.size = size};
-    map->produced += footprint(size);
-    return offset + sizeof(struct ub_ring_header);
-}
-
+/* The program may have overwritten the positions and the sizes. Each step leaves less to read. */
 bool ub_ringbuf_peek(struct ub_map *map, struct ub_span *record)
 {
-    while (map->consumed < map->produced) {
+    const struct ub_layout *layout = &map->layout;
+    struct ub_ring *ring = ub_ring(layout);
+    while (map->has_records) {
+        uint64_t room = ring->produced - ring->consumed - sizeof(struct ub_ring_header);
+        if (room >= layout->max_entries) {
+            ring->consumed = ring->produced;
+            break;
+        }
         const struct ub_ring_header *header =
-            (const void *)ub_at(map->layout.box, header_at(map, map->consumed));
-        /* The program may have overwritten the size. */
-        uint64_t room = ub_min(map->produced - map->consumed - sizeof(*header), UB_MAX_EVENT);
-        *record = (struct ub_span){(const uint8_t *)(header + 1), ub_min(header->size, room)};
+            (const void *)ub_at(layout->box, ub_ring_place(layout, ring->consumed));
+        *record = (struct ub_span){(const uint8_t *)(header + 1),
+                                   ub_min(header->size, ub_min(room, UB_MAX_EVENT))};
         if (header->submitted)
             return true;
         ub_ringbuf_consume(map, *record);
@@ -57,5 +41,13 @@ bool ub_ringbuf_peek(struct ub_map *map, struct ub_span *record)
 
 void ub_ringbuf_consume(struct ub_map *map, struct ub_span record)
 {
-    map->consumed += footprint(record.size);
+    ub_ring(&map->layout)->consumed += ub_ring_footprint(record.size);
+}
+
+uint64_t ub_ringbuf_take_drops(struct ub_map *map)
+{
+    uint64_t dropped = map->has_records ? ub_ring(&map->layout)->dropped : 0;
+    if (dropped)
+        ub_ring(&map->layout)->dropped = 0;
+    return dropped;
 }

@@ -202,7 +202,7 @@ static inline __attribute__((always_inline)) void fire(const struct probe *probe
                                   now.returning,
                                   now.result,
                                   now.elapsed_ns};
-    extension->run.packet = (struct ub_extent){DATA, DATA, DATA, END, END};
+    ub_set_only_packet(extension->run.box, (struct ub_extent){DATA, DATA, DATA, END, END});
     uint64_t value = 0;
     if (!ub_run_once(&extension->run, &value))
         ub_probes_detach(extension, (struct ub_span){0});

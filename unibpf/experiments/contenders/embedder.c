@@ -1,5 +1,5 @@
 /* What a peer in this process needs around its programs: maps, and the timed loop over packets.
- * The loop and its formats are those of the runtime's console/batch_commands.c. */
+ * Its bursts and formats are those of the runtime's console/batch_commands.c. */
 #define _GNU_SOURCE
 #include "packet.h"
 

@@ -59,7 +59,7 @@ def carried(secret: int) -> Value:
 
 def cut(value: Value, bits: int) -> Value:
     """The low bits, extended with zeros."""
-    if bits == 64:
+    if bits == 64 or (not value.secret and 0 <= value.low <= value.high < 2**bits):
         return value
     return number(bits, value.secret) if value.secret & 2**bits - 1 else _CLEAN[bits]
 

@@ -17,6 +17,7 @@ from unibpf import _native
 from unibpf.errors import Error
 from unibpf.toolchain.architectures import Architecture, MachineCode
 from unibpf.toolchain.native.confine import confine
+from unibpf.toolchain.native.copies import widen_copies
 from unibpf.toolchain.native.lift import lift
 from unibpf.toolchain.program import Program
 from unibpf.tools import BUILT
@@ -67,6 +68,7 @@ def compile_programs(
             if not (found := re.findall(r"call void @long\.([\w.]+)", text)):
                 break
             long.update(found)
+        text = widen_copies(text)
         text = text if "box" in omit else confine(text, cautious)
         with llvm.parse_assembly(text, context) as module:
             return _extract(_target(architecture).emit_object(module), architecture)

@@ -18,6 +18,21 @@ from unibpf.toolchain.spec import Argument, Helper
 
 _LONGEST_KEY = 64
 _READERS = "bpf_map_lookup_elem", "bpf_map_peek_elem"
+_VALUES = Argument.VALUE, Argument.VALUE_TO_FILL, Argument.READABLE
+_RECORD_SIZES = Argument.RECORD_SIZE, Argument.SIZE_OR_ZERO
+
+
+def _has_small_amounts(helper: Helper, facts: Sequence[flow.Fact]) -> bool:
+    """Whether what it adds to a packet or a ring is a constant, so that its loops vanish."""
+    for kind, fact in zip(helper.arguments, facts[1:], strict=False):
+        amount = fact.value if isinstance(fact, flow.Constant) else 2**31
+        if kind == Argument.ANYTHING and "moves-packet" in helper.traits:
+            amount = abs(isa.signed(amount, 32))
+        elif kind not in _RECORD_SIZES:
+            continue
+        if not 0 <= amount <= _native.MAX_INLINED:
+            return False
+    return True
 
 
 def _shape(definition: MapDefinition) -> tuple[int, ...]:
@@ -42,16 +57,22 @@ class Inliner:
         values = ", ".join(f"{kind} {value}" for kind, value in arguments)
         return self.function.value(f"call i64 @{name}({values})")
 
+    def name_of(self, helper: Helper, definition: MapDefinition | None) -> str | None:
+        if not definition:
+            return helper.name
+        if definition.read_only and helper.name not in _READERS:
+            return None
+        return f"{helper.name}.{map_type_name(definition.type)}"
+
     def call(self, helper: Helper, facts: Sequence[flow.Fact]) -> str | None:
         """The result, or None if this call must go through its gate."""
-        function, name, definition = self.function, helper.name, None
-        if name not in self.available:
-            definition = self._map(facts[1])
-            if not definition or definition.key.size > _LONGEST_KEY:
-                return None
-            if definition.read_only and name not in _READERS:
-                return None
-            name += f".{map_type_name(definition.type)}"
+        function = self.function
+        definition = self._map(facts[1]) if Argument.MAP in helper.arguments[:1] else None
+        name = self.name_of(helper, definition)
+        if not name or name not in self.available or not _has_small_amounts(helper, facts):
+            return None
+        if definition and definition.key.size > _LONGEST_KEY:
+            return None
         buffers = {
             register: frame.size_of(function.program, helper, register - 1, facts)
             for register, kind in enumerate(helper.arguments, 1)
@@ -62,7 +83,7 @@ class Inliner:
             for n, size in buffers.items()
             if size is not None and size <= _native.MAX_INLINED
         }
-        if name not in self.available or sizes != buffers:
+        if sizes != buffers:
             return None
 
         arguments: list[tuple[str, Value]] = []
@@ -79,10 +100,11 @@ class Inliner:
             result = self._call(name, arguments)
         else:
             given = dict(zip(helper.arguments, (value for _, value in arguments), strict=True))
-            value = given.get(Argument.VALUE) or given.get(Argument.VALUE_TO_FILL, "null")
+            value = next((given[kind] for kind in _VALUES if kind in given), "null")
             flags = given.get(Argument.ANYTHING, 0)
             named = facts[1].map + 1 if isinstance(facts[1], flow.MapReference) else None
-            result = self._operate(name, named or function.get(1), definition, value, flags)
+            size = next((given[kind] for kind in _RECORD_SIZES if kind in given), None)
+            result = self._operate(name, named or function.get(1), definition, value, flags, size)
         for register, size in sizes.items():
             if helper.arguments[register - 1] in frame.WRITTEN:
                 function.exchange(f"%buffer{register}", register, facts[register], size, fill=False)
@@ -102,17 +124,26 @@ class Inliner:
         return found.popitem()[1] if len(found) == 1 else None
 
     def _operate(
-        self, name: str, reference: Value, definition: MapDefinition, value: Value, flags: Value
+        self,
+        name: str,
+        reference: Value,
+        definition: MapDefinition,
+        value: Value = "null",
+        flags: Value = 0,
+        record_size: Value | None = None,
     ) -> str:
         if definition.type == MapType.LPM_TRIE:
             self.function.pay(8 * definition.key.size)  # it may try every length
-        shape = definition.key.size, definition.value.size, definition.max_entries
+        size = (
+            definition.value.size if record_size is None else self.function.narrow(record_size, 32)
+        )
         return self._call(
             name,
             [
                 ("i32", self.function.from_table(reference, _native.TABLE_OFFSET, 32)),
                 ("i64", self.function.from_table(reference, _native.TABLE_SEED, 64)),
-                *(("i32", isa.signed(number, 32)) for number in shape),
+                *(("i32", definition.key.size), ("i32", size)),
+                ("i32", isa.signed(definition.max_entries, 32)),
                 *(("ptr", "%key"), ("ptr", value), ("i64", flags)),
             ],
         )
@@ -124,7 +155,7 @@ class Inliner:
         function.store("%key", 64, function.get(3))
         for reference, definition in enumerate(self.maps, 1):
             if definition.type == MapType.PROG_ARRAY:
-                found = self._operate("bpf_tail_call.prog_array", reference, definition, "null", 0)
+                found = self._operate("bpf_tail_call.prog_array", reference, definition)
                 is_this = function.value(f"icmp eq i64 {function.get(2)}, {reference}")
                 target = function.select(is_this, 64, found, target)
         return target

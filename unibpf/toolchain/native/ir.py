@@ -69,7 +69,7 @@ class Writer:
         self.emit(f"{rest}:")
 
     def pay(self, cost: Value) -> None:
-        self.set("budget", self.combine(isa.SUB, 64, self.get("budget"), cost))
+        self.set("spent", self.combine(isa.ADD, 64, self.get("spent"), cost))
 
     def narrow(self, value: Value, bits: int) -> Value:
         return value if bits == 64 else self.value(f"trunc i64 {value} to i{bits}")

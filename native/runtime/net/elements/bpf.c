@@ -2,9 +2,12 @@
  * and IPClassifier, whose programs the host writes. They differ in what the program's result means.
  *
  * A packet goes on only if the program has said so. */
+#include "burst.h"
 #include "extension.h"
 #include "net/element.h"
 #include "runtime.h"
+
+_Static_assert((int)UB_BATCH <= UB_BURST, "a batch is run as one burst");
 
 struct bpf {
     uint32_t first;      /* the result for output 0. Below it, 0 aborts and 1 drops */
@@ -13,56 +16,11 @@ struct bpf {
 
     struct ub_packets held; /* for a migration, and behind those that were */
     uint32_t large_held;
-    /* Of the batch that is being run. A fault ends the run at once, so they are kept here. */
-    uint64_t left;
+    /* Of the batch that is being run. */
     uint64_t dropped;
     uint32_t results[UB_BATCH];
     struct ub_faulted faulted;
 };
-
-UB_INLINE void write_context(uint8_t *box, bool is_xdp, uint32_t data, uint32_t end, uint32_t port)
-{
-    if (is_xdp)
-        memcpy(box + UB_CONTEXT, (uint32_t[6]){data, end, data, port}, 24);
-    else
-        memcpy(box + UB_CONTEXT, (uint64_t[3]){data, end, port}, 24);
-}
-
-/* The program works on the packet where it lies. */
-UB_INLINE uint32_t run_in_place(struct ub_run *run, bool is_xdp, struct ub_packet *packet,
-                                const uint8_t *data, uint32_t port)
-{
-    uint8_t *box = run->box;
-    struct ub_extent before = {packet->floor - box, data - box, data - box, packet->end - box,
-                               packet->ceiling - box};
-    run->packet = before;
-    write_context(box, is_xdp, before.data, before.end, port);
-    uint32_t result = ub_run_execute(run);
-    if (__builtin_expect(run->packet.data != before.data || run->packet.end != before.end, 0)) {
-        packet->data = box + run->packet.data;
-        packet->end = box + run->packet.end;
-        packet->known = packet->data < packet->known ? packet->data : packet->known;
-    }
-    return result;
-}
-
-/* An unverified program has a box of its own, and gets a copy. Fails if the result does not fit. */
-static bool run_apart(struct ub_run *run, struct ub_packet *packet, uint8_t *data, uint32_t port,
-                      uint32_t *result)
-{
-    ub_run_prepare(run, (struct ub_span){data, packet->end - data}, port);
-    *result = ub_run_execute(run);
-    int64_t moved = (int64_t)run->packet.data - UB_PACKET_DATA;
-    int64_t size = run->packet.end - run->packet.data;
-    if (moved < packet->floor - data || moved + size > packet->ceiling - data)
-        return false;
-    if (data + moved > packet->end) /* the bytes that it has skipped are an earlier packet's */
-        memset(packet->end, 0, data + moved - packet->end);
-    packet->data = moved ? data + moved : packet->data;
-    packet->end = (uint8_t *)memcpy(data + moved, run->box + run->packet.data, size) + size;
-    packet->known = packet->data < packet->known ? packet->data : packet->known;
-    return true;
-}
 
 static void drop_slot(struct ub_element *element, unsigned slot, const char *reason)
 {
@@ -70,52 +28,107 @@ static void drop_slot(struct ub_element *element, unsigned slot, const char *rea
     ub_drop(element, element->pipeline->slots[slot], reason);
 }
 
-/* A program that calls no helper cannot move the packet or call another, so it needs less. */
-enum way { BARE, IN_PLACE, APART };
-
-UB_INLINE void run_each(struct ub_element *element, enum way way)
+static void drop_faulted(struct ub_element *element, unsigned slot)
 {
-    struct ub_packet *const *slots = element->pipeline->slots;
-    struct ub_extension *extension = element->extension;
     struct bpf *self = element->state;
-    const struct ub_program *program = &extension->programs[0];
-    ub_entry *entry = program->entry;
-    uint8_t *box = extension->run.box;
-    int64_t budget = extension->runtime->settings.budget;
-    bool is_xdp = extension->type->id == UB_XDP;
-    size_t start =
-        self->from_ip_header ? offsetof(struct ub_packet, ip) : offsetof(struct ub_packet, data);
-    uint32_t any_port = element->input_count > 1 ? UINT32_MAX : 0;
-
-    for (uint64_t left = self->left; left; self->left = left &= left - 1) {
-        unsigned slot = __builtin_ctzll(left);
-        struct ub_packet *packet = slots[slot];
-        uint8_t *data = *(uint8_t **)((uint8_t *)packet + start);
-        uint32_t port = packet->port & any_port;
-        if (!ub_has(packet, data, 0)) {
-            drop_slot(element, slot, "no IP header");
-        } else if (way == BARE) {
-            write_context(box, is_xdp, data - box, packet->end - box, port);
-            extension->history.runs++;
-            self->results[slot] =
-                entry(box, UB_CONTEXT, extension->run.table, budget, program).value;
-        } else if (way == IN_PLACE) {
-            self->results[slot] = run_in_place(&extension->run, is_xdp, packet, data, port);
-        } else if (!run_apart(&extension->run, packet, data, port, &self->results[slot])) {
-            drop_slot(element, slot, "too long");
-        }
-    }
+    const struct ub_packet *packet = element->pipeline->slots[slot];
+    struct ub_copy *copy = &self->faulted.copies[self->faulted.count++ % UB_KEPT_FAULTS];
+    copy->size = ub_min(ub_length(packet), sizeof(copy->bytes));
+    memcpy(copy->bytes, packet->data, copy->size);
+    drop_slot(element, slot, "the program faulted");
 }
 
-static void run_rest(void *argument)
+/* Where the program's data starts. */
+static uint8_t *start_of(const struct bpf *self, const struct ub_packet *packet)
 {
-    struct ub_element *element = argument;
-    if (element->extension->box != element->pipeline->box)
-        run_each(element, APART);
-    else if (element->extension->bundle.helper_count)
-        run_each(element, IN_PLACE);
-    else
-        run_each(element, BARE);
+    return self->from_ip_header ? packet->ip : packet->data;
+}
+
+static void move(struct ub_packet *packet, const uint8_t *start, uint8_t *to, size_t size)
+{
+    packet->data = to == start ? packet->data : to;
+    packet->end = to + size;
+    packet->known = packet->data < packet->known ? packet->data : packet->known;
+}
+
+/* An unverified program has a box of its own, and gets a copy. */
+static void run_apart(struct ub_element *element, unsigned slot)
+{
+    struct bpf *self = element->state;
+    struct ub_run *run = &element->extension->run;
+    struct ub_packet *packet = element->pipeline->slots[slot];
+    uint8_t *data = start_of(self, packet);
+    ub_run_prepare(run, (struct ub_span){data, packet->end - data},
+                   element->input_count > 1 ? packet->port : 0);
+    if (!ub_burst_run(&(struct ub_burst){run, 1})) {
+        drop_faulted(element, slot);
+        return;
+    }
+    struct ub_span after = ub_run_packet(run);
+    int64_t moved = after.start - run->box - UB_PACKET_DATA;
+    if (moved < packet->floor - data || moved + (int64_t)after.size > packet->ceiling - data) {
+        drop_slot(element, slot, "too long");
+        return;
+    }
+    if (data + moved > packet->end) /* the bytes that it has skipped are an earlier packet's */
+        memset(packet->end, 0, data + moved - packet->end);
+    move(packet, data, memcpy(data + moved, after.start, after.size), after.size);
+    self->results[slot] = ub_slots(run->box)->each[0].value;
+}
+
+/* A program that calls no helper needs only the contexts. Returns how many there are. */
+UB_INLINE uint32_t fill_slots(struct ub_element *element, uint64_t batch, bool is_xdp)
+{
+    const struct bpf *self = element->state;
+    struct ub_packet *const *packets = element->pipeline->slots;
+    uint8_t *box = element->extension->run.box;
+    bool helped = element->extension->bundle.helper_count;
+    uint32_t any_port = element->input_count > 1 ? UINT32_MAX : 0;
+    uint32_t count = 0;
+    for (; batch; batch &= batch - 1, count++) {
+        const struct ub_packet *packet = packets[__builtin_ctzll(batch)];
+        uint32_t data = start_of(self, packet) - box;
+        uint32_t end = packet->end - box;
+        uint32_t port = packet->port & any_port;
+        if (is_xdp)
+            memcpy(box + ub_context_of(count), (uint32_t[6]){data, end, data, port}, 24);
+        else
+            memcpy(box + ub_context_of(count), (uint64_t[3]){data, end, port}, 24);
+        if (helped)
+            ub_slots(box)->each[count].packet =
+                (struct ub_extent){packet->floor - box, data, data, end, packet->ceiling - box};
+    }
+    return count;
+}
+
+/* The program works on the packets where they lie. */
+static void run_in_place(struct ub_element *element, uint64_t batch)
+{
+    struct ub_extension *extension = element->extension;
+    struct bpf *self = element->state;
+    uint8_t *box = extension->run.box;
+    struct ub_burst burst = {&extension->run, extension->type->id == UB_XDP
+                                                  ? fill_slots(element, batch, true)
+                                                  : fill_slots(element, batch, false)};
+    bool moves = ub_moves_packets(extension);
+    for (uint32_t i = 0; batch;) {
+        bool faulted = !ub_burst_run(&burst);
+        for (; i < burst.done; i++, batch &= batch - 1) {
+            unsigned slot = __builtin_ctzll(batch);
+            self->results[slot] = ub_slots(box)->each[i].value;
+            if (moves) {
+                struct ub_packet *packet = element->pipeline->slots[slot];
+                struct ub_span after =
+                    ub_slot_packet(box, i, packet->floor - box, packet->ceiling - box);
+                move(packet, start_of(self, packet), (uint8_t *)after.start, after.size);
+            }
+        }
+        if (faulted) {
+            drop_faulted(element, __builtin_ctzll(batch));
+            batch &= batch - 1;
+            i = ++burst.done;
+        }
+    }
 }
 
 static void route(struct ub_element *element, uint64_t batch)
@@ -140,19 +153,19 @@ static void route(struct ub_element *element, uint64_t batch)
 
 static void run_batch(struct ub_element *element, uint64_t batch)
 {
-    const struct ub_pipeline *pipeline = element->pipeline;
     struct bpf *self = element->state;
     bool busy = ub_set_busy(true);
     self->dropped = 0;
-    for (self->left = batch; !ub_run_guarded(&element->extension->run, run_rest, element);
-         self->left &= self->left - 1) {
-        const struct ub_packet *packet = pipeline->slots[__builtin_ctzll(self->left)];
-        struct ub_copy *copy = &self->faulted.copies[self->faulted.count++ % UB_KEPT_FAULTS];
-        copy->size = ub_min(ub_length(packet), sizeof(copy->bytes));
-        memcpy(copy->bytes, packet->data, copy->size);
-        ub_run_record_fault(&element->extension->run);
-        drop_slot(element, __builtin_ctzll(self->left), "the program faulted");
+    for (uint64_t rest = self->from_ip_header ? batch : 0; rest; rest &= rest - 1) {
+        const struct ub_packet *packet = element->pipeline->slots[__builtin_ctzll(rest)];
+        if (!ub_has(packet, packet->ip, 0))
+            drop_slot(element, __builtin_ctzll(rest), "no IP header");
     }
+    if (element->extension->box == element->pipeline->box)
+        run_in_place(element, batch & ~self->dropped);
+    else
+        for (uint64_t rest = batch & ~self->dropped; rest; rest &= rest - 1)
+            run_apart(element, __builtin_ctzll(rest));
     ub_set_busy(busy);
     route(element, batch & ~self->dropped);
 }
