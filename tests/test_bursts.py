@@ -1,5 +1,6 @@
 """Native code runs a burst of packets in one call, behind a scout. None of that may show."""
 
+import errno
 import random
 import struct
 
@@ -189,3 +190,42 @@ def test_a_wrongly_verified_element_cannot_send_more_than_its_buffer(as_element,
     assert 20 < max(map(len, sent)) <= 4096
     ext.replace(passes)
     assert pipeline.process([words(7)] * 99) == [words(7)] * 99
+
+
+@pytest.mark.security
+@pytest.mark.unibpf(allow_unverified=True)
+@pytest.mark.parametrize("end", ["head", "tail"])
+def test_a_forged_extent_buys_no_more_zeroing_than_a_packet_has(guest, c, engine, end):
+    text = """MAP(table, ARRAY, 1 << 17, __u32, __u64);
+        ENTRY {
+            __u32 first = 0, size = 1 << 19, start = (long)bpf_map_lookup_elem(&table, &first);
+            volatile __u32 *extent = (void *)%d;
+            extent[0] = 0; extent[4] = -1;
+            if (%d) { extent[1] = extent[2] = start + size; extent[3] = start + 100; }
+            else { extent[1] = extent[2] = start + size - 100; extent[3] = start; }
+            return %s;
+        }"""
+    call = {"head": "bpf_xdp_adjust_head(ctx, -size)", "tail": "bpf_xdp_adjust_tail(ctx, size)"}
+    source = c(HEAD + text % (SLOTS[0], end == "head", call[end]))
+    ext = guest.load(source, engine=engine, verify=False)
+    ext.maps["table"][9] = 7
+    assert (ext.run(words()).value, ext.maps["table"][9]) == (2**32 - errno.EINVAL, 7)
+
+
+@pytest.mark.security
+@pytest.mark.unibpf(allow_unverified=True)
+def test_forged_positions_walk_no_ring_twice_and_wrap_no_count(guest, c):
+    text = """KEYLESS(ring, RINGBUF, 4096);
+        ENTRY {
+            INPUT;
+            volatile __u64 *positions = (void *)0x100000;
+            if (in[0]) return bpf_ringbuf_output(&ring, in, 4, 0);
+            positions[0] = 4088; positions[1] = 0; positions[2] = 1ULL << 63;
+            return 0;
+        }"""
+    ext = guest.load(c(HEAD + text), verify=False)
+    ext.run_many([words(1), words(2)])
+    assert len(ext.records()) == 2
+    for _ in range(4):
+        ext.run(words(0))
+        assert (ext.records(), ext.status.dropped) == ([], 2**62)

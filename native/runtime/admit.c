@@ -78,6 +78,7 @@ static bool match_spec(struct ub_extension *extension, struct ub_text *error)
                                                     extension->runtime->settings.lab);
         if (!extension->helpers[i])
             return mismatch(error, "helper", bundle->helpers[i]);
+        extension->uses_extents |= extension->helpers[i]->uses_extent;
     }
     return true;
 }

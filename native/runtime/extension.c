@@ -207,19 +207,26 @@ bool ub_extension_emit(struct ub_extension *extension, enum ub_event_kind kind,
     return added;
 }
 
+/* A program can forge its own count, but must not wrap a sum around. */
+static void add_drops(uint64_t *count, uint64_t more)
+{
+    const uint64_t most = (uint64_t)1 << 62;
+    *count = ub_min(*count + ub_min(more, most), most);
+}
+
 void ub_extension_count_drops(struct ub_extension *extension)
 {
     for (uint32_t i = 0; i < extension->bundle.map_count; i++) {
         uint64_t dropped = ub_ringbuf_take_drops(&extension->maps[i]);
-        extension->history.dropped += dropped;
-        extension->history.unreported += dropped;
+        add_drops(&extension->history.dropped, dropped);
+        add_drops(&extension->history.unreported, dropped);
     }
 }
 
 bool ub_extension_drain(struct ub_extension *extension, bool last)
 {
     ub_extension_count_drops(extension);
-    extension->runtime->events.dropped += extension->history.unreported;
+    add_drops(&extension->runtime->events.dropped, extension->history.unreported);
     extension->history.unreported = 0;
     for (uint32_t i = 0; i < extension->bundle.map_count; i++) {
         struct ub_span record;

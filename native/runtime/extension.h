@@ -20,6 +20,7 @@ struct ub_extension {
     const struct ub_engine *engine;
     const struct ub_program_type *type;
     const struct ub_helper *helpers[UB_MAX_HELPERS]; /* in the bundle's order */
+    bool uses_extents;                               /* one of them does */
     struct ub_program programs[UB_MAX_PROGRAMS];
     struct ub_history { /* which outlasts a replace */
         uint64_t runs;
@@ -87,17 +88,6 @@ static inline struct ub_outcome ub_run_on(struct ub_run *run, uint32_t context, 
 static inline bool ub_claims(const struct ub_extension *extension, uint32_t any_of)
 {
     return extension->bundle.claims->checks & any_of;
-}
-
-/* The trait of the helpers that do. */
-extern const char ub_moves_packet[];
-
-static inline bool ub_moves_packets(const struct ub_extension *extension)
-{
-    bool moves = false;
-    for (uint32_t i = 0; i < extension->bundle.helper_count; i++)
-        moves |= extension->helpers[i]->trait == ub_moves_packet;
-    return moves;
 }
 
 /* The map that a program's reference names, or NULL. */

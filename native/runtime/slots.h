@@ -49,12 +49,6 @@ static inline struct ub_extent *ub_current_packet(uint8_t *box)
     return (struct ub_extent *)ub_at(box, ub_slots(box)->current + (UB_SLOTS - UB_CONTEXT));
 }
 
-static inline uint32_t ub_current_length(uint8_t *box)
-{
-    const struct ub_extent *packet = ub_current_packet(box);
-    return packet->end - packet->data;
-}
-
 /* For a run of one packet. */
 static inline void ub_set_only_packet(uint8_t *box, struct ub_extent packet)
 {
@@ -72,10 +66,9 @@ static inline struct ub_span ub_slot_packet(uint8_t *box, uint32_t slot, uint32_
     return (struct ub_span){box + data, ub_min(packet.end - data, room)};
 }
 
-/* A link is the offset of a word that holds the next link, or 0. */
-static inline void ub_note(uint8_t *box, uint32_t offset, bool is_link, bool wanted)
+/* With UB_NOTED_LINK, the word there holds the offset of a node, which starts with the next. */
+static inline void ub_note(uint8_t *box, uint32_t offset)
 {
-    uint32_t index = ub_slots(box)->noted_count % UB_MAX_NOTED;
-    ub_slots(box)->noted_count += wanted;
-    *ub_word(box, UB_NOTED + 4 * index) = offset | (is_link ? UB_NOTED_LINK : 0);
+    uint32_t index = ub_slots(box)->noted_count++ % UB_MAX_NOTED;
+    *ub_word(box, UB_NOTED + 4 * index) = offset;
 }

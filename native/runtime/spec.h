@@ -73,6 +73,7 @@ struct ub_helper {
     const char *trait;  /* what the grammar cannot say; see docs/console.md */
     bool privileged;    /* it reveals the guest's memory or addresses */
     bool fills_store;
+    bool uses_extent; /* of the packet, which a burst otherwise leaves out of its slots */
 };
 
 /* Each file under helpers/ has one such list, which ends with an empty row. */

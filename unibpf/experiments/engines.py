@@ -54,7 +54,8 @@ METHOD = (
     "bursts of 64 packets, and the loop and the writing of contexts are included. "
     "Linux has one frame to run on, so there the clock is read around each call, and the time of a "
     "call that finds no program is subtracted: an empty program takes about 0 ns in Linux, but its "
-    "calls cannot overlap. C is the same source at -O3 for this CPU, with maps and helpers "
+    "calls cannot overlap, and it pays for atomics and maps that are safe across CPUs. "
+    "C is the same source at -O3 for this CPU, with maps and helpers "
     "inlined; there is none for xdp-filter. Only the half `tuned` is for tuning the engines."
 )
 # What an LRU map holds depends on whom it evicts, which Linux leaves open.
@@ -186,6 +187,10 @@ def report(results: Results) -> Iterator[Exhibit]:
     }
     yield _summary(grids)
     yield METHOD
+    for (half, metric), grid in grids.items():
+        for case, samples in grid.items():
+            for name in (name for name, figures in samples.items() if min(figures) <= 0):
+                yield f"{metric}: {half}/{case} took no time in {name}, so those means leave it out."
     for (half, metric), grid in grids.items():
         name, title = f"{half}_{'varied' if metric == VARIED else 'hot'}", f"{metric}: {half}"
         if metric == VARIED:

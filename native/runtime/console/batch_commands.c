@@ -17,8 +17,7 @@ enum {
 
 struct burst {
     struct ub_burst base;
-    bool uses_packet; /* through a helper */
-    bool grows;       /* at its end, so that each packet needs the whole area */
+    bool alone; /* each packet needs the whole area, or the whole page of contexts */
     uint64_t ns;
     struct place {
         uint32_t data, end;
@@ -80,14 +79,14 @@ static bool load(struct ub_request *request)
     return true;
 }
 
-static void study_helpers(struct burst *burst)
+static bool runs_alone(const struct ub_extension *extension)
 {
-    const struct ub_extension *extension = burst->base.run->extension;
+    bool alone = extension->type->context_size > UB_SLOT_SIZE;
     for (uint32_t i = 0; i < extension->bundle.helper_count; i++) {
-        const struct ub_helper *helper = extension->helpers[i];
-        burst->grows |= helper->id == ADJUST_TAIL || helper->id == UNIBPF_FUNC_packet_add_space;
-        burst->uses_packet |= burst->grows || helper->arguments[0] == UB_ARG_CONTEXT;
+        uint32_t id = extension->helpers[i]->id;
+        alone |= id == ADJUST_TAIL || id == UNIBPF_FUNC_packet_add_space;
     }
+    return alone;
 }
 
 /* Copies the next packets to the box. A burst ends with its pass over the batch. */
@@ -98,9 +97,9 @@ static void stage(struct burst *burst, const struct ub_console *console, uint64_
     uint32_t at = console->batch.offset;
     uint32_t data = UB_PACKET_DATA;
     uint32_t count = 0;
-    bool alone = burst->grows || run->extension->type->context_size > UB_SLOT_SIZE;
     ub_run_prepare(run, (struct ub_span){console->upload, 0}, port);
-    for (most = ub_min(most, alone ? 1 : UB_BURST); count < most && at < console->batch.size;) {
+    for (most = ub_min(most, burst->alone ? 1 : UB_BURST);
+         count < most && at < console->batch.size;) {
         uint32_t size = size_at(console->upload, at);
         if (data + size > AREA_END)
             break;
@@ -130,7 +129,8 @@ __attribute__((always_inline)) static inline void point_to_packets(const struct 
         memcpy(context + meta, &first, width);
         memcpy(context + type.data_end, &past, width);
     }
-    for (uint32_t i = 0; i < count && burst->uses_packet; i++) {
+    count = burst->base.run->extension->uses_extents ? count : 0;
+    for (uint32_t i = 0; i < count; i++) {
         struct place place = burst->places[i];
         ub_slots(box)->each[i].packet = (struct ub_extent){place.data - UB_HEADROOM, place.data,
                                                            place.data, place.end, AREA_END};
@@ -158,9 +158,9 @@ static void keep_results(const struct burst *burst, struct ub_console *console)
         struct place place = burst->places[i];
         uint64_t value = ub_slots(run->box)->each[i].value;
         struct ub_span packet = {run->box + place.data, place.end - place.data};
-        if (burst->uses_packet)
+        if (run->extension->uses_extents)
             packet = ub_slot_packet(run->box, i, place.data - UB_HEADROOM,
-                                    burst->grows ? AREA_END : place.end);
+                                    burst->alone ? AREA_END : place.end);
         value = run->extension->type->returns_32_bits ? (uint32_t)value : value;
         ub_write(&results, &value, 8);
         ub_write(&results, &(uint32_t){packet.size}, 4);
@@ -183,8 +183,7 @@ static bool run(struct ub_request *request)
     if (!batch->count)
         return ub_fail(&request->reply, "no batch is loaded");
 
-    struct burst burst = {.base.run = &extension->run};
-    study_helpers(&burst);
+    struct burst burst = {{&extension->run}, runs_alone(extension)};
     uint64_t left = wanted;
     uint64_t start = unibpf_port_monotonic_ns();
     batch->results = 0;

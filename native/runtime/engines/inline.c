@@ -66,33 +66,32 @@ MAP_HELPER(ringbuf_reserve, ringbuf, flags ? 0 : ub_ringbuf_reserve(map, value_s
  */
 static inline uint32_t note_value(const struct ub_layout *map, const uint64_t *key)
 {
-    ub_note(map->box, ub_array_lookup(map, key), false, true);
+    ub_note(map->box, ub_array_lookup(map, key));
     return ub_array_lookup(map, key);
 }
 
 static inline uint32_t note_bucket(const struct ub_layout *map, const uint64_t *key, bool wanted)
 {
-    ub_note(map->box, ub_hash_bucket(map, key), true, wanted);
+    ub_note(map->box, (ub_hash_bucket(map, key) | UB_NOTED_LINK) * wanted);
     return 0;
 }
 
-/* The two longest that are likely. No branch waits for a hint, so those of several packets are read
- * side by side. */
+/* The two longest that are likely, kept as 16-bit digits of one more than their length. No branch
+ * and no address of a store waits for a hint, so those of several packets are read side by side. */
 static inline uint32_t note_prefixes(const struct ub_layout *map, const uint64_t *key)
 {
     struct ub_layout hash = ub_lpm_hash(map);
-    uint32_t noted = 0;
-    for (uint32_t group = ub_lpm_groups(map, key); group--;) {
+    uint32_t best = 0;
+    for (uint32_t group = 0; group < ub_lpm_groups(map, key); group++) {
         if (!*UB_LPM_AT(map, uint8_t, in_use, group))
             continue;
-        uint32_t left = ub_lpm_likely(map, key, group);
-        for (int tries = 0; tries < 2; tries++, left &= left - 1) {
-            bool wanted = (left != 0) & (noted < 2);
-            note_bucket(&hash, ub_lpm_mask(map, key, ub_lpm_longest(group, left)), wanted);
-            noted += wanted;
-        }
+        uint32_t all = ub_lpm_likely(map, key, group);
+        uint32_t rest = all & (all - 1);
+        best = best << 16 * !!rest | (ub_lpm_longest(group, rest) + 1) * !!rest;
+        best = best << 16 * !!all | (ub_lpm_longest(group, all) + 1) * !!all;
     }
-    return 0;
+    note_bucket(&hash, ub_lpm_mask(map, key, (best & 0xffff) - 1), best);
+    return note_bucket(&hash, ub_lpm_mask(map, key, (best >> 16) - 1), best >> 16);
 }
 
 MAP_HELPER(scout, array, note_value(map, key))
@@ -125,7 +124,7 @@ int64_t bpf_xdp_load_bytes(uint8_t *box, uint64_t context, uint64_t offset, void
     if (error)
         ub_clear(to, size);
     else
-        ub_copy(to, ub_at(box, ub_current_packet(box)->data + offset), size);
+        ub_copy(to, ub_at(box, ub_current_xdp(box)->data + offset), size);
     return error;
 }
 
@@ -134,7 +133,7 @@ int64_t bpf_xdp_store_bytes(uint8_t *box, uint64_t context, uint64_t offset, con
 {
     int error = ub_check_range(ub_current_length(box), offset, size);
     if (!error)
-        ub_copy(ub_at(box, ub_current_packet(box)->data + offset), from, size);
+        ub_copy(ub_at(box, ub_current_xdp(box)->data + offset), from, size);
     return error;
 }
 

@@ -2,6 +2,23 @@
 #pragma once
 
 #include "maps/layout.h"
+#include "slots.h"
+
+/* The start of xdp_md. Only an unverified program can change it, and misleads only itself. */
+struct ub_xdp {
+    ub_box_u32 data, end;
+};
+
+static inline const struct ub_xdp *ub_current_xdp(uint8_t *box)
+{
+    return (const struct ub_xdp *)ub_at(box, ub_slots(box)->current);
+}
+
+static inline uint32_t ub_current_length(uint8_t *box)
+{
+    const struct ub_xdp *xdp = ub_current_xdp(box);
+    return xdp->end - xdp->data;
+}
 
 /* Returns 0, or the error for these bytes of a packet of this length. */
 static inline int ub_check_range(uint32_t length, uint32_t offset, uint32_t size)

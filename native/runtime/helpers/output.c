@@ -70,7 +70,7 @@ const struct ub_helper ub_output_helpers[] = {
     {25, "bpf_perf_event_output", perf_event_output,
      .arguments = {UB_ARG_CONTEXT, UB_ARG_MAP, UB_ARG_ANYTHING, UB_ARG_READABLE,
                    UB_ARG_SIZE_OR_ZERO},
-     .map_types = PERF},
+     .map_types = PERF, .uses_extent = true},
     {130, "bpf_ringbuf_output", ringbuf_output,
      .arguments = {UB_ARG_MAP, UB_ARG_READABLE, UB_ARG_SIZE_OR_ZERO, UB_ARG_ANYTHING},
      .map_types = RINGBUF},

@@ -8,7 +8,7 @@
 __attribute__((always_inline)) static inline int resize(struct ub_run *run, bool is_xdp,
                                                         int64_t head, int64_t tail)
 {
-    ub_charge_bytes(run, ub_min((head < 0 ? -head : 0) + (tail > 0 ? tail : 0), UB_MAX_DATA));
+    ub_charge_bytes(run, ub_min((head < 0 ? -head : 0) + (tail > 0 ? tail : 0), 2 * UB_MAX_DATA));
     return ub_resize(run->box, is_xdp, head, tail);
 }
 
@@ -56,7 +56,7 @@ UB_HELPER(load_bytes, context, offset, to, size, _5)
     if (error)
         ub_zero(run->box, to, size);
     else
-        ub_move(run->box, to, ub_current_packet(run->box)->data + offset, size);
+        ub_move(run->box, to, ub_current_xdp(run->box)->data + offset, size);
     return error;
 }
 
@@ -64,7 +64,7 @@ UB_HELPER(store_bytes, context, offset, from, size, _5)
 {
     int error = check_range(run, offset, size);
     if (!error)
-        ub_move(run->box, ub_current_packet(run->box)->data + offset, from, size);
+        ub_move(run->box, ub_current_xdp(run->box)->data + offset, from, size);
     return error;
 }
 
@@ -79,8 +79,7 @@ UB_HELPER(csum_diff, from, from_size, to, to_size, seed)
     return ub_csum_diff(ub_at(run->box, from), from_size, ub_at(run->box, to), to_size, seed);
 }
 
-const char ub_moves_packet[] = "moves-packet";
-#define MOVES .trait = ub_moves_packet
+#define MOVES .trait = "moves-packet", .uses_extent = true
 
 const struct ub_helper ub_packet_helpers[] = {
     {28, "bpf_csum_diff", csum_diff,

@@ -44,6 +44,8 @@ __attribute__((always_inline)) static inline int ub_resize(uint8_t *box, bool is
     int64_t meta = old.meta + head;
     int64_t data = old.data + head;
     int64_t end = old.end + tail;
+    if (head < -UB_MAX_DATA || tail > UB_MAX_DATA) /* whatever the extent has been made to say */
+        return -UB_EINVAL;
     if (meta < old.floor || end - data < (is_xdp ? UB_ETHERNET_HEADER : 0) ||
         end - data > UB_MAX_DATA || end > old.ceiling)
         return -UB_EINVAL;

@@ -41,20 +41,21 @@ static inline struct ub_hash_node *ub_hash_node(const struct ub_layout *map, uin
     return (struct ub_hash_node *)ub_at(map->box, node);
 }
 
-static inline uint32_t ub_hash_index(const struct ub_layout *map, const ub_box_u64 *key)
+static inline uint32_t ub_hash_of(const struct ub_layout *map, const ub_box_u64 *key)
 {
     uint64_t hash = map->seed;
     for (uint32_t i = 0; i < ub_key_words(map); i++) {
         unsigned __int128 product = (unsigned __int128)(hash ^ key[i]) * 0x9e3779b97f4a7c15;
         hash = (uint64_t)product ^ (uint64_t)(product >> 64);
     }
-    return (uint32_t)hash & (ub_hash_buckets(map) - 1);
+    return hash;
 }
 
 /* Returns the offset of the key's bucket. */
 static inline uint32_t ub_hash_bucket(const struct ub_layout *map, const ub_box_u64 *key)
 {
-    return map->offset + (uint32_t)sizeof(struct ub_hash_header) + 4 * ub_hash_index(map, key);
+    uint32_t index = ub_hash_of(map, key) & (ub_hash_buckets(map) - 1);
+    return map->offset + (uint32_t)sizeof(struct ub_hash_header) + 4 * index;
 }
 
 /* Returns the key's node, or 0. `*link` is left at the word that points to it, or that ends the

@@ -12,7 +12,7 @@ static const char *check(const struct ub_layout *map)
 static uint64_t memory(const struct ub_layout *map)
 {
     struct ub_layout hash = ub_lpm_hash(map);
-    return sizeof(struct ub_lpm_header) + ub_hash_buckets(map) + ub_hash_operations.memory(&hash);
+    return sizeof(struct ub_lpm_header) + ub_lpm_hints(map) + ub_hash_operations.memory(&hash);
 }
 
 static void count(const struct ub_layout *map, uint32_t length, int change)

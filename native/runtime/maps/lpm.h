@@ -23,11 +23,17 @@ struct ub_lpm_header {
     ((type *)ub_at((map)->box, (map)->offset + offsetof(struct ub_lpm_header, array) +             \
                                    (index) * sizeof(type)))
 
-/* There are as many hints as buckets. */
+/* More would save some tries, but miss the cache. */
+static inline uint32_t ub_lpm_hints(const struct ub_layout *map)
+{
+    uint32_t buckets = ub_hash_buckets(map);
+    return buckets <= 1 << 14 ? 4 * buckets : buckets;
+}
+
 static inline struct ub_layout ub_lpm_hash(const struct ub_layout *map)
 {
     struct ub_layout hash = *map;
-    hash.offset += sizeof(struct ub_lpm_header) + ub_hash_buckets(map);
+    hash.offset += sizeof(struct ub_lpm_header) + ub_lpm_hints(map);
     hash.value_size += map->key_size;
     return hash;
 }
@@ -80,8 +86,8 @@ static inline uint32_t ub_lpm_hinted(uint32_t group)
 
 static inline uint8_t *ub_lpm_hint(const struct ub_layout *map, const uint64_t *masked)
 {
-    return ub_at(map->box,
-                 map->offset + (uint32_t)sizeof(struct ub_lpm_header) + ub_hash_index(map, masked));
+    uint32_t index = ub_hash_of(map, masked) & (ub_lpm_hints(map) - 1);
+    return ub_at(map->box, map->offset + (uint32_t)sizeof(struct ub_lpm_header) + index);
 }
 
 /* The lengths of a group that are worth a try for this key. */

@@ -17,22 +17,26 @@ static uint64_t memory(const struct ub_layout *map)
 
 const struct ub_map_operations ub_ringbuf_operations = {.check = check, .memory = memory};
 
-/* The program may have overwritten the positions and the sizes. Each step leaves less to read. */
+static struct ub_ring_header *oldest(const struct ub_layout *map)
+{
+    return (struct ub_ring_header *)ub_at(map->box, ub_ring_place(map, ub_ring(map)->consumed));
+}
+
+/* The program may have overwritten the positions and the sizes. Each step erases a header, which it
+ * has paid to write, so it cannot have the same memory walked again. */
 bool ub_ringbuf_peek(struct ub_map *map, struct ub_span *record)
 {
-    const struct ub_layout *layout = &map->layout;
-    struct ub_ring *ring = ub_ring(layout);
+    struct ub_ring *ring = ub_ring(&map->layout);
     while (map->has_records) {
-        uint64_t room = ring->produced - ring->consumed - sizeof(struct ub_ring_header);
-        if (room >= layout->max_entries) {
+        const struct ub_ring_header *header = oldest(&map->layout);
+        uint64_t room = ring->produced - ring->consumed - sizeof(*header);
+        if (room >= map->layout.max_entries || header->state == UB_RECORD_NONE) {
             ring->consumed = ring->produced;
             break;
         }
-        const struct ub_ring_header *header =
-            (const void *)ub_at(layout->box, ub_ring_place(layout, ring->consumed));
         *record = (struct ub_span){(const uint8_t *)(header + 1),
                                    ub_min(header->size, ub_min(room, UB_MAX_EVENT))};
-        if (header->submitted)
+        if (header->state == UB_RECORD_SUBMITTED)
             return true;
         ub_ringbuf_consume(map, *record);
     }
@@ -41,6 +45,7 @@ bool ub_ringbuf_peek(struct ub_map *map, struct ub_span *record)
 
 void ub_ringbuf_consume(struct ub_map *map, struct ub_span record)
 {
+    oldest(&map->layout)->state = UB_RECORD_NONE;
     ub_ring(&map->layout)->consumed += ub_ring_footprint(record.size);
 }
 

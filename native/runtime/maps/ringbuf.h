@@ -12,8 +12,10 @@ struct ub_ring {
 /* Followed by the record. */
 struct ub_ring_header {
     ub_box_u32 size;
-    ub_box_u32 submitted;
+    ub_box_u32 state;
 };
+
+enum { UB_RECORD_NONE, UB_RECORD_DISCARDED, UB_RECORD_SUBMITTED };
 
 /* Finds the oldest submitted record. It stays in the ring until ub_ringbuf_consume. These take any
  * map, and find nothing in one that is no ring buffer. */
@@ -49,14 +51,15 @@ static inline uint32_t ub_ringbuf_reserve(const struct ub_layout *map, uint64_t 
     }
     ring->produced = end;
     uint32_t offset = ub_ring_place(map, start);
-    *(struct ub_ring_header *)ub_at(map->box, offset) = (struct ub_ring_header){.size = size};
+    *(struct ub_ring_header *)ub_at(map->box, offset) =
+        (struct ub_ring_header){size, UB_RECORD_DISCARDED};
     return offset + sizeof(struct ub_ring_header);
 }
 
 static inline void ub_ringbuf_finish(uint8_t *box, uint32_t record, bool submit)
 {
-    ((struct ub_ring_header *)ub_at(box, record - sizeof(struct ub_ring_header)))->submitted =
-        submit;
+    ((struct ub_ring_header *)ub_at(box, record - sizeof(struct ub_ring_header)))->state =
+        submit ? UB_RECORD_SUBMITTED : UB_RECORD_DISCARDED;
 }
 
 static inline int ub_ringbuf_output(const struct ub_layout *map, const void *data, uint64_t size,

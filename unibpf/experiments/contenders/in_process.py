@@ -110,7 +110,7 @@ def _resolve(code: bytes, maps: list[int], data: list[int]) -> bytes:
 
 
 class NativeC(_Embedded):
-    """The limit: the same source at -O3 for this very CPU, with maps and helpers inlined."""
+    """The same source at -O3 for this very CPU, with maps and helpers inlined, and no scout."""
 
     def __init__(self, workload: Workload, held: ExitStack) -> None:
         if workload.path.suffix != ".c":

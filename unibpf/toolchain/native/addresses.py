@@ -10,7 +10,7 @@ NAME = r"%[-\w.]+"
 _FLAGS = r"(?:(?:inbounds|nusw|nuw|nsw|nneg) )*"
 _DEFINITION = re.compile(rf"  ({NAME}) = (.*)")
 _ELEMENT = re.compile(rf"getelementptr {_FLAGS}(.*?), ptr ({NAME}), (?:i64 ([^,]+)$)?")
-_SUM = re.compile(rf"(?:add|or disjoint) {_FLAGS}(i32|i64) ({NAME}), ([^,]+)$")
+_SUM = re.compile(rf"(?:add|or disjoint) {_FLAGS}(i32|i64) ([^,]+), ([^,]+)$")
 _LOW_HALF = re.compile(
     rf"(?:[sz]ext|trunc) {_FLAGS}(i32|i64) ({NAME}) to i(?:32|64)$"
     rf"|and (i64) ({NAME}), 4294967295$"

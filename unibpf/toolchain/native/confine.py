@@ -14,6 +14,7 @@ from functools import reduce
 
 from unibpf.toolchain.native.addresses import NAME, Addresses, Term, Terms, each_function
 
+_LABEL = re.compile(r"([-\w.]+):(?: +; preds = %([-\w.]+)$)?")  # with its only predecessor
 _ACCESS = re.compile(rf"  (?:{NAME} = load|store) .*?, ptr ({NAME})(?=, align)")
 
 
@@ -28,15 +29,18 @@ class _Function(Addresses):
         super().__init__(text)
         self.cautious = cautious
         self.output: list[str] = []
-        self.bases: dict[Terms, str] = {}  # in the current block
+        self.bases: dict[Terms, str] = {(): "%box"}  # since the last join or jump
 
     def confined(self) -> str:
+        block = None
         for line in self.lines:
-            if not line.startswith(" "):
-                self.bases = {(): "%box"}
+            if label := _LABEL.match(line):
+                if not block or label[2] != block:
+                    self.bases = {(): "%box"}
+                block = label[1]
             elif (access := _ACCESS.match(line)) and not self.is_private(access[1]):
                 line = line[: access.start(1)] + self._address(access[1]) + line[access.end(1) :]
-            elif "%box" in line and " @" not in line:
+            elif line.startswith(" ") and "%box" in line and " @" not in line:
                 line = re.sub(r"%box(?![-\w.])", "null", line)
             self.output.append(line)
         return "\n".join(self.output)

@@ -76,13 +76,13 @@ static void run_apart(struct ub_element *element, unsigned slot)
     self->results[slot] = ub_slots(run->box)->each[0].value;
 }
 
-/* A program that calls no helper needs only the contexts. Returns how many there are. */
+/* Returns how many there are. */
 UB_INLINE uint32_t fill_slots(struct ub_element *element, uint64_t batch, bool is_xdp)
 {
     const struct bpf *self = element->state;
     struct ub_packet *const *packets = element->pipeline->slots;
     uint8_t *box = element->extension->run.box;
-    bool helped = element->extension->bundle.helper_count;
+    bool extents = element->extension->uses_extents;
     uint32_t any_port = element->input_count > 1 ? UINT32_MAX : 0;
     uint32_t count = 0;
     for (; batch; batch &= batch - 1, count++) {
@@ -94,7 +94,7 @@ UB_INLINE uint32_t fill_slots(struct ub_element *element, uint64_t batch, bool i
             memcpy(box + ub_context_of(count), (uint32_t[6]){data, end, data, port}, 24);
         else
             memcpy(box + ub_context_of(count), (uint64_t[3]){data, end, port}, 24);
-        if (helped)
+        if (extents)
             ub_slots(box)->each[count].packet =
                 (struct ub_extent){packet->floor - box, data, data, end, packet->ceiling - box};
     }
@@ -110,13 +110,13 @@ static void run_in_place(struct ub_element *element, uint64_t batch)
     struct ub_burst burst = {&extension->run, extension->type->id == UB_XDP
                                                   ? fill_slots(element, batch, true)
                                                   : fill_slots(element, batch, false)};
-    bool moves = ub_moves_packets(extension);
+    bool extents = extension->uses_extents;
     for (uint32_t i = 0; batch;) {
         bool faulted = !ub_burst_run(&burst);
         for (; i < burst.done; i++, batch &= batch - 1) {
             unsigned slot = __builtin_ctzll(batch);
             self->results[slot] = ub_slots(box)->each[i].value;
-            if (moves) {
+            if (extents) {
                 struct ub_packet *packet = element->pipeline->slots[slot];
                 struct ub_span after =
                     ub_slot_packet(box, i, packet->floor - box, packet->ceiling - box);
