@@ -190,7 +190,7 @@ def report(results: Results) -> Iterator[Exhibit]:
     for (half, metric), grid in grids.items():
         for case, samples in grid.items():
             for name in (name for name, figures in samples.items() if min(figures) <= 0):
-                yield f"{metric}: {half}/{case} took no time in {name}, so those means leave it out."
+                yield f"{metric}: {half}/{case} took no time in {name}, so it has no ratio."
     for (half, metric), grid in grids.items():
         name, title = f"{half}_{'varied' if metric == VARIED else 'hot'}", f"{metric}: {half}"
         if metric == VARIED:
