@@ -15,7 +15,7 @@ HEAD = """
     #define INPUT __u32 *in = (void *)(long)ctx->data; \\
         if (in + 4 > (__u32 *)(long)ctx->data_end) return 0
 """
-NOTED_COUNT = _native.CURRENT + 4
+FIRST_NOTE, NEXT_NOTE = 0x30800, _native.CURRENT + 4
 
 
 def words(*numbers):
@@ -122,7 +122,7 @@ def test_a_scout_notes_each_lookup_in_a_large_map(guest, c, kind, entries, noted
             INPUT;
             __u32 key = in[0];
             return (key % 2 && bpf_map_lookup_elem(&table, &key) == (void *)1) +
-                *(volatile __u32 *){NOTED_COUNT};
+                (*(volatile __u32 *){NEXT_NOTE} - {FIRST_NOTE}) / 4;
         }}"""
     ext = guest.load(c(HEAD + text), verifier=Gullible())
     assert ext.run_many(map(words, range(64))).values == [noted] * 64

@@ -10,7 +10,7 @@
 
 enum {
     WORTH_SCOUTING = 8, /* packets */
-    /* Bursts between two trials. One without a scout that pays costs more than the other kind. */
+    /* Bursts between two trials. It costs more to go without a scout that pays. */
     TRIAL_WITH = 16,
     TRIAL_WITHOUT = 256,
     LINKS_FOLLOWED = 3,
@@ -26,7 +26,7 @@ static uint64_t contexts_left(const struct ub_burst *burst)
 static void fetch_noted(uint8_t *box)
 {
     ub_box_u32 *noted = ub_word(box, UB_NOTED);
-    uint32_t count = ub_min(ub_slots(box)->noted_count, UB_MAX_NOTED);
+    uint32_t count = ub_min((ub_slots(box)->next_note - UB_NOTED) / 4, UB_MAX_NOTED);
     uint32_t links = 0;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t offset = noted[i];
@@ -54,7 +54,7 @@ static void scout(void *argument)
     const struct ub_burst *burst = argument;
     struct ub_run *run = burst->run;
     const struct ub_program *program = &run->extension->programs[0];
-    ub_slots(run->box)->noted_count = 0;
+    ub_slots(run->box)->next_note = UB_NOTED;
     run->scouting.pointless =
         !program->entry(run->box, contexts_left(burst) | UB_SCOUT, run->table, 0, program).value;
     fetch_noted(run->box);
@@ -101,7 +101,8 @@ static void run_one_by_one(void *argument)
     }
 }
 
-/* A scout may fault where no run does, since it stores nothing. That only ends it. */
+/* Turn 0 takes the way that does not seem to pay, and turn 1 is compared with it. A scout may fault
+ * where no run does, since it stores nothing. That only ends it. */
 static bool run_with_scout(struct ub_burst *burst)
 {
     struct ub_scouting *scouting = &burst->run->scouting;

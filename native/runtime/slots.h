@@ -23,7 +23,7 @@ struct ub_slot {
 struct ub_slots {
     struct ub_slot each[UB_BURST];
     ub_box_u32 current; /* the context of the packet that is being run */
-    ub_box_u32 noted_count;
+    ub_box_u32 next_note;
 };
 
 /* Behind the contexts, a scout lists the offsets that the runs will need. */
@@ -69,6 +69,7 @@ static inline struct ub_span ub_slot_packet(uint8_t *box, uint32_t slot, uint32_
 /* With UB_NOTED_LINK, the word there holds the offset of a node, which starts with the next. */
 static inline void ub_note(uint8_t *box, uint32_t offset)
 {
-    uint32_t index = ub_slots(box)->noted_count++ % UB_MAX_NOTED;
-    *ub_word(box, UB_NOTED + 4 * index) = offset;
+    uint32_t place = ub_min(ub_slots(box)->next_note, UB_NOTED + 4 * (UB_MAX_NOTED - 1));
+    ub_slots(box)->next_note = place + 4;
+    *ub_word(box, place) = offset;
 }

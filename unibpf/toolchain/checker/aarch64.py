@@ -144,7 +144,7 @@ _ACCESSES: dict[str, Callable[..., None]] = {
 }
 _MIX = partial(_compute, mixed)
 _ARITHMETIC = """
-    movz movn mvn neg orn eor eon bic lsl lsr asr ror extr rev rev16 rev32 rbit clz cls
+    movz movn mvn neg orr orn eor eon bic lsl lsr asr ror extr rev rev16 rev32 rbit clz cls
     mul mneg madd msub umulh smulh umull smull umaddl smaddl umsubl smsubl umnegl smnegl udiv sdiv
     ubfx ubfiz sbfx sbfiz sxtb sxth sxtw uxtb uxth
 """
@@ -160,7 +160,6 @@ _EFFECTS: dict[str, Callable[..., None]] = {
     "mov": partial(_compute, lambda value: value),
     "add": partial(_compute, add),
     "sub": partial(_compute, values.subtract),
-    "orr": partial(_compute, values.merged),
     "and": partial(_compute, values.masked),
     "csel": partial(_using_flags, partial(_compute, values.either)),
 }

@@ -103,13 +103,6 @@ def masked(a: Value, b: Value) -> Value:
     return Value(NUMBER, 0, b.low & ALL, a.secret & b.low)
 
 
-def merged(a: Value, b: Value) -> Value:
-    """`a | b` or `a ^ b`, which is no more than their sum."""
-    if _is_plain(a) and _is_plain(b) and min(a.low, b.low) >= 0:
-        return Value(NUMBER, 0, a.high + b.high, 0)
-    return unknown(a.secret | b.secret)
-
-
 def widened(value: Value) -> Value:
     if value.kind in (NUMBER, BOX):
         low = next((each for each in _LOWS if each <= value.low), None)

@@ -137,6 +137,10 @@ def _load_address(state: State, to: _Register, source: _Memory) -> None:
     to.write(state, source.address(state))
 
 
+def _bitwise(a: Value, b: Value) -> Value:
+    return unknown(a.secret | b.secret)
+
+
 def _combine(
     how: Callable[[Value, Value], Value], state: State, to: _Operand, by: _Operand
 ) -> None:
@@ -274,7 +278,7 @@ _EFFECTS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(("mov", "movabs", "movzx"), _move),
     **dict.fromkeys(("movsx", "movsxd"), _move_signed),
     "bswap": _swap_bytes,
-    **dict.fromkeys(("or", "xor"), partial(_combine, values.merged)),
+    **dict.fromkeys(("or", "xor"), partial(_combine, _bitwise)),
     **dict.fromkeys(("adc", "sbb"), _with_carry),
     **dict.fromkeys(("inc", "dec"), _count),
     **dict.fromkeys(("div", "idiv"), partial(_widen, divides=True)),

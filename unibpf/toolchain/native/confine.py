@@ -14,7 +14,7 @@ from functools import reduce
 
 from unibpf.toolchain.native.addresses import NAME, Addresses, Term, Terms, each_function
 
-_LABEL = re.compile(r"([-\w.]+):(?: +; preds = %([-\w.]+)$)?")  # with its only predecessor
+_LABEL = re.compile(r"(\S+):(?: +; preds = %(\S+)$)?")  # with its only predecessor
 _ACCESS = re.compile(rf"  (?:{NAME} = load|store) .*?, ptr ({NAME})(?=, align)")
 
 
