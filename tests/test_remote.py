@@ -156,6 +156,7 @@ def test_a_killed_client_leaves_the_console_free(sshd, free, way):
     [
         ("exec:no-such-command", "no-such-command: No such file"),
         ("exec:sh -c 'echo no such domain >&2'", "(?s)sh has ended.*no such domain"),
+        ("exec:sh -c 'exec <&- >&-; sleep 0.3; echo late >&2'", "(?s)sh has ended.*late"),
         ("exec: ", "command is empty"),
         ("exec:virsh console 'a", "not closed"),
         ("ssh://127.0.0.1", "not of the form"),

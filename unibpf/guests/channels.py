@@ -47,10 +47,15 @@ class Busy(Error):
 
 
 class Stream:
-    """A console behind a file descriptor. It takes over all that is `held`."""
+    """A console behind a file descriptor. It takes over all that is `held`. When the other side
+    has closed, `ended` gives the cause."""
 
     def __init__(
-        self, descriptor: int, held: ExitStack, log: Callable[[], bytes], ended: str = ""
+        self,
+        descriptor: int,
+        held: ExitStack,
+        log: Callable[[], bytes],
+        ended: Callable[[], str] = str,
     ) -> None:
         os.set_blocking(descriptor, False)
         self._descriptor, self._log, self._ended = descriptor, log, ended
@@ -68,7 +73,7 @@ class Stream:
             except BlockingIOError:
                 pass
             except OSError:
-                raise EOFError(self._ended) from None
+                raise EOFError(self._ended()) from None
             if not rest:
                 return
             left = deadline - time.monotonic()
@@ -87,7 +92,7 @@ class Stream:
         except pexpect.TIMEOUT:
             raise TimeoutError from None
         except (pexpect.EOF, OSError):
-            raise EOFError(self._ended) from None
+            raise EOFError(self._ended()) from None
 
     def log(self) -> bytes:
         return self._log()
@@ -110,15 +115,19 @@ class _Carrier:
             while chunk := os.read(messages.fileno(), _LOG_SIZE):
                 self._log = (self._log + chunk)[-_LOG_SIZE:]
 
+    def wait(self, timeout: float) -> None:
+        """For its last words and its status, which may come well after its output has closed."""
+        self._reader.join(timeout)
+
     def log(self) -> bytes:
-        self._reader.join(0.2)  # if it is exiting, its last words are on their way
+        self.wait(0.2)  # it may run on, so this is short
         return self._log.replace(b"\r", b"")
 
     def stop(self) -> None:
         """Its input has been closed, which asks it to end."""
         if os.getpid() != self._owner or self._process.returncode is not None:
             return
-        self._reader.join(_GRACE)
+        self.wait(_GRACE)
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
@@ -158,7 +167,7 @@ def open_channel(address: Address, timeout: float) -> Stream:
         return open_socket(path)
     if text.startswith("ssh://"):
         return _open_ssh(text, timeout)
-    return _open_command(words_of(text.removeprefix("exec:")))
+    return _open_command(words_of(text.removeprefix("exec:")), timeout)
 
 
 def _connected(path: Path, held: ExitStack) -> int:
@@ -192,7 +201,7 @@ def open_socket(
         return Stream(descriptor, held, log)
 
 
-def _open_command(words: list[str]) -> Stream:
+def _open_command(words: list[str], timeout: float) -> Stream:
     """On a raw terminal, which `virsh console` needs and other commands do not mind. When this
     process ends in any way, the terminal hangs up on the command."""
     with ExitStack() as held:
@@ -210,7 +219,12 @@ def _open_command(words: list[str]) -> Stream:
         finally:
             held.callback(os.close, ours)
             os.close(theirs)
-        return Stream(ours, held, carrier.log, f"{words[0]} has ended")
+
+        def ended() -> str:
+            carrier.wait(timeout)
+            return f"{words[0]} has ended"
+
+        return Stream(ours, held, carrier.log, ended)
 
 
 def _for_forwarding(path: str) -> str:
@@ -245,13 +259,16 @@ def _open_ssh(address: str, timeout: float) -> Stream:
             _wait_for_lock(fdspawn(output, use_poll=True), timeout)
             descriptor = _connected(near, held)
         except (pexpect.ExceptionPexpect, OSError) as error:
+            if isinstance(error, pexpect.EOF):
+                carrier.wait(timeout)
             held.close()
             if process.returncode == _BUSY:
                 raise Busy(f"the guest at {address} is busy with another client") from None
             late = f"no answer within {timeout:g} s" * isinstance(error, pexpect.TIMEOUT)
             cause = f"{late}\n{carrier.log().decode(errors='replace')}".strip()
             raise Error(f"cannot connect to {address}: {cause or 'ssh has ended'}") from None
-        return Stream(descriptor, held, carrier.log, "the guest or the way to it has stopped")
+        cause = "the guest or the way to it has stopped"
+        return Stream(descriptor, held, carrier.log, lambda: cause)
 
 
 def _wait_for_lock(output: fdspawn[bytes], timeout: float) -> None:
