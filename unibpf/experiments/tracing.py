@@ -1,10 +1,11 @@
 """A server's throughput under a probe (first thesis, figure 6.18), and one probe's cost."""
 
 import re
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from statistics import harmonic_mean
 
@@ -41,6 +42,7 @@ HTTP, REDIS = 80, 6379
 CONNECTIONS = 2
 COMMANDS = ("SET", "GET", "INCR")
 CALLS = 100_000
+_START_UP = 60  # seconds
 _WRK = tools.Tool("wrk", "put load on a web server", "wrk", ("wrk",))
 _BENCHMARK = tools.Tool("redis-benchmark", "put load on Redis", "redis-tools", ("redis-benchmark",))
 
@@ -72,9 +74,9 @@ def _redis_benchmark(run: Run, guest: unibpf.Guest) -> dict[str, float]:
 
 # A server is known by its request handler.
 SERVERS = {
-    "ngx_http_process_request_line": ("nginx", _wrk),
-    "processCommand": ("Redis", _redis_benchmark),
-    "fs_open": ("lwIP's httpd", _wrk),
+    "ngx_http_process_request_line": ("nginx", HTTP, _wrk),
+    "processCommand": ("Redis", REDIS, _redis_benchmark),
+    "fs_open": ("lwIP's httpd", HTTP, _wrk),
 }
 # The percent by which the thesis's JIT beats its interpreter.
 GAINS = {
@@ -92,12 +94,27 @@ def _probed(client: Client, probe: unibpf.Extension, handler: str) -> Mapping[st
     return rates
 
 
+def _wait_for(server: str, port: int) -> None:
+    """The console answers before the server listens, and QEMU accepts a connection even then. So
+    this waits for a reply, which from Redis is an error."""
+    deadline = time.monotonic() + _START_UP
+    while time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1) as connection:
+            connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            if connection.recv(1 << 16):
+                return
+        time.sleep(0.1)
+    raise unibpf.Error(f"{server} did not answer within {_START_UP} s")
+
+
 def _served(run: Run, guest: unibpf.Guest, name: str, rounds: int) -> None:
     handler = next((each for each in SERVERS if each in guest.image.functions), None)
     if not handler:
         raise unibpf.Error("the image holds neither nginx nor Redis, built for tracing")
-    run.note("server", SERVERS[handler][0])
-    client = partial(SERVERS[handler][1], run, guest)
+    server, port, load = SERVERS[handler]
+    run.note("server", server)
+    _wait_for(server, guest.ports[port])
+    client = partial(load, run, guest)
     contenders: dict[str, Client] = {NONE: client, AGAIN: client}
     for engine in ENGINES:
         probe = guest.load(PROGRAMS / "benchmarks/probes.c", name, engine=engine)
@@ -154,7 +171,6 @@ def measure(
             with unibpf.boot(
                 image, app=app, initrd=initrd, command_line=command_line, forward=ports
             ) as guest:
-                time.sleep(3 if image else 0)  # its console answers before its server listens
                 _served(run, guest, case, run.pick(rounds, quick=min(rounds, 2)))
 
 
