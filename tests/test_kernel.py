@@ -22,6 +22,9 @@ class Kernel:
         self.folder, self.count = Path(folder), 0
         self.manager = KernelManager(transport="ipc", ip=f"{folder}/kernel")
         self.manager.start_kernel(cwd=folder, env=os.environ | {"TMPDIR": folder})
+        self.connect()
+
+    def connect(self):
         self.client = self.manager.client()
         self.client.start_channels()
         self.client.wait_for_ready(60)
@@ -231,7 +234,9 @@ def test_no_vm_outlives_its_kernel():
         kernel.manager.restart_kernel()
         eventually(lambda: not is_running(pid) and not list(kernel.folder.glob("unibpf-*")))
 
-        kernel.client.wait_for_ready(60)
+        # The old client would take the old kernel's last output for a sign that it hears the new.
+        kernel.client.stop_channels()
+        kernel.connect()
         pid = kernel.value(f"import unibpf\n{boot}")
         assert is_running(pid)
         os.kill(kernel.value("import os; os.getpid()"), signal.SIGKILL)

@@ -1,12 +1,10 @@
 import os
 import signal
-import socket
-import threading
 
 import pytest
 
 import unibpf
-from tests.support import HASH, WORDS, boot, start_vm
+from tests.support import HASH, WORDS, boot
 from unibpf import Error
 
 pytestmark = pytest.mark.security
@@ -46,55 +44,36 @@ def test_half_a_bundle_changes_nothing(vm):
     assert vm.load(HASH).id == 1
 
 
-def test_the_host_says_when_it_does_not_know():
-    with boot(timeout=1) as guest:
-        ext = guest.load(WORDS)
-        os.kill(guest.pid, signal.SIGSTOP)
-        with pytest.raises(Error, match="whether ext-run took effect is not known"):
-            ext.run(b"a")
-        os.kill(guest.pid, signal.SIGCONT)
-        # The late reply, which says 1, is not taken for this one.
-        assert ext.run(b"a").value == 2
+def test_the_host_says_when_it_does_not_know(vm):
+    ext = vm.load(WORDS)
+    os.kill(vm.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, vm.pid, os.WSTOPPED)
+    vm.timeout = 0.1
+    with pytest.raises(Error, match="whether ext-run took effect is not known"):
+        ext.run(b"a")
+    vm.timeout = 30
+    os.kill(vm.pid, signal.SIGCONT)
+    # The late reply, which says 1, is not taken for this one.
+    assert ext.run(b"a").value == 2
 
 
-@pytest.fixture
-def lossy(tmp_path):
-    """A VM behind a relay, and a set that tells the relay which next piece to lose."""
-    vm, lose = start_vm(), set()
+def test_after_a_timeout_the_host_asks_what_happened(vm):
+    """A loss times out at once, so that no reply has to beat a short timeout."""
+    ext, channel = vm.load(WORDS), vm._console._channel
 
-    def relay(source, sink, what):
-        while data := source.recv(1 << 16):
-            if what in lose:
-                lose.remove(what)
-            else:
-                sink.sendall(data)
+    def lose_reply(timeout):
+        del channel.receive
+        channel.receive(timeout)
+        raise TimeoutError
 
-    def serve():
-        with listener.accept()[0] as near, socket.socket(socket.AF_UNIX) as far:
-            far.connect(str(vm.socket))
-            back = threading.Thread(target=relay, args=(far, near, "reply"))
-            back.start()
-            relay(near, far, "request")
-            far.shutdown(socket.SHUT_RDWR)
-            back.join()
+    def lose_request(data, timeout):
+        del channel.send
+        raise TimeoutError
 
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(tmp_path / "relay"))
-        listener.listen()
-        thread = threading.Thread(target=serve)
-        thread.start()
-        with unibpf.connect(tmp_path / "relay", timeout=1) as guest:
-            yield guest, lose
-        thread.join()
-    vm.stop()
-
-
-def test_after_a_timeout_the_host_asks_what_happened(lossy):
-    guest, lose = lossy
-    ext = guest.load(WORDS)
-    lose.add("reply")
+    channel.receive = lose_reply
     assert ext.run(b"a").value == 1
-    lose.add("request")
+    assert channel.receive is not lose_reply
+    channel.send = lose_request
     with pytest.raises(Error, match="never reached the guest, so nothing has changed"):
         ext.run(b"a")
     assert ext.run(b"a").value == 2

@@ -37,7 +37,7 @@ def liar(tmp_path):
         listener.listen()
         thread = threading.Thread(target=serve)
         thread.start()
-        with unibpf.connect(tmp_path / "liar", timeout=0.5) as guest:
+        with unibpf.connect(tmp_path / "liar") as guest:
             yield guest, lies
         thread.join()
 
@@ -107,7 +107,8 @@ def test_a_malformed_or_endless_reply_is_an_error(liar, command, lie):
 def test_a_wait_times_out(liar):
     guest, lies = liar
     lies["help"] = lies["again"] = b"ok 100\nand then nothing"
-    with pytest.raises(Error, match="has not answered for 1 s"):
+    guest.timeout = 0.1
+    with pytest.raises(Error, match=r"has not answered for 0\.2 s"):
         guest.command("help")
 
 
