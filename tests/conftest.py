@@ -129,6 +129,17 @@ def c(write):
 
 
 @pytest.fixture(scope="session")
+def with_maps(write):
+    """Takes the body of an XDP program that has the maps of programs/verifier/maps.h."""
+
+    def with_maps(body, before=""):
+        head = f'#include "{ROOT}/tests/programs/verifier/maps.h"\n{before}\n'
+        return write(f'{head}SEC("xdp") int entry(struct xdp_md *ctx) {{ {body} }}\n', ".c")
+
+    return with_maps
+
+
+@pytest.fixture(scope="session")
 def asm(write):
     """Takes the body of a program, with `;` between instructions."""
 

@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import socket
 import struct
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
+
+from pexpect.socket_pexpect import SocketSpawn
 
 import unibpf
 from unibpf import _native
@@ -95,6 +98,17 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def ask_monitor(path, command):
+    """What QEMU's monitor at this socket replies."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(str(path))
+        monitor = SocketSpawn(connection)
+        monitor.expect_exact("(qemu)")
+        monitor.sendline(command)
+        monitor.expect_exact("(qemu)")
+        return monitor.before
 
 
 def as_signed(value):

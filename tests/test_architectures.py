@@ -2,16 +2,14 @@
 
 import errno
 import re
-import socket
 import struct
 import time
 
 import pytest
 from elftools.elf.elffile import ELFFile
-from pexpect.socket_pexpect import SocketSpawn
 
 import unibpf
-from tests.support import HASH, HELLO, cli, fetch, read_memory
+from tests.support import HASH, HELLO, ask_monitor, cli, fetch, read_memory
 from unibpf import Error
 from unibpf.experiments import native
 from unibpf.guests.connection import ENGINES
@@ -140,12 +138,7 @@ def test_no_page_on_arm64_is_writable_and_executable_or_open_to_el0(tmp_path):
         for engine in ENGINES:
             guest.load(HASH, engine=engine).run()
         guest.load("programs/probes/count.c").attach("fs_open")
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(f"{tmp_path}/monitor")
-            monitor = SocketSpawn(connection)
-            monitor.expect_exact("(qemu)")
-            monitor.sendline(f'pmemsave {RAM} {16 << 20} "{tmp_path}/ram"')
-            monitor.expect_exact("(qemu)")
+        ask_monitor(tmp_path / "monitor", f'pmemsave {RAM} {16 << 20} "{tmp_path}/ram"')
         symbols = guest.image.symbols
     entries = list(leaves(memoryview((tmp_path / "ram").read_bytes()), symbols["page_root"]))
     executable = [each for each in entries if not each & not_executable]

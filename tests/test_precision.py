@@ -54,28 +54,6 @@ def local():
         yield guest
 
 
-@pytest.fixture
-def with_maps(tmp_path):
-    def write(body, before=""):
-        path = tmp_path / "program.c"
-        head = f'#include "{PROGRAMS}/maps.h"\n{before}\nSEC("xdp") int entry(struct xdp_md *ctx)'
-        path.write_text(f"{head} {{ {body} }}\n")
-        return path
-
-    return write
-
-
-@pytest.fixture
-def assembly(tmp_path):
-    def write(body):
-        path = tmp_path / "program.s"
-        head = '.section executable, "ax"; .globl entry; entry:'
-        path.write_text(f"{head} {body}\n".replace(";", "\n"))
-        return path
-
-    return write
-
-
 @every_cpu
 @pytest.mark.parametrize(("name", "value"), VALUES.items())
 def test_safe_program(local, name, value, cpu):
@@ -181,8 +159,8 @@ def test_sibling_that_the_guest_cannot_run_is_left_out(local, with_maps, cpu):
         ("w2 = w0; w2 /= 10; w2 *= 10; w2 *= 10; w0 -= w2", 2**32 - 87),
     ],
 )
-def test_restoring_a_remainder_keeps_the_value(local, assembly, steps, value):
-    with local.load(assembly(f"r0 = 0x10000000d ll; {steps}; exit")) as extension:
+def test_restoring_a_remainder_keeps_the_value(local, asm, steps, value):
+    with local.load(asm(f"r0 = 0x10000000d ll; {steps}; exit")) as extension:
         assert extension.run(DATA).value == value
 
 
@@ -268,10 +246,10 @@ def test_pointer_to_the_stack_or_to_a_map_moves_in_a_loop(local, with_maps):
         assert extension.run(DATA).value == 7
 
 
-def test_flag_set_by_a_bounds_check_after_many_branches(local, assembly):
+def test_flag_set_by_a_bounds_check_after_many_branches(local, asm):
     """More paths reach the check than the second pass keeps apart."""
     branches = "".join(f"call 7; if r0 == 0 goto +1; r6 += {1 << bit};" for bit in range(5))
-    program = assembly(f"""
+    program = asm(f"""
         r7 = *(u64 *)(r1 + 0); r8 = *(u64 *)(r1 + 8); r6 = 0; {branches}
         r2 = r7; r2 += 10; r0 = 0; if r2 > r8 goto +1; r0 = 1
         if r0 == 0 goto +1; r0 = *(u8 *)(r7 + 9); exit
@@ -287,16 +265,16 @@ def test_pointers_among_the_values_to_print(local, with_maps):
         assert [event.text for event in local.events()] == ["1 2 3 four"]
 
 
-def test_difference_of_pointers_needs_no_bounds(local, assembly):
-    program = assembly("""
+def test_difference_of_pointers_needs_no_bounds(local, asm):
+    program = asm("""
         r2 = *(u64 *)(r1 + 0); r0 = *(u64 *)(r1 + 8); r0 += 1000000; r0 -= r2; exit
     """)
     with local.load(program) as extension:
         assert extension.run(DATA).value == 1000128
 
 
-def test_nested_loops_whose_widening_changes_nothing(assembly):
-    program = assembly("""
+def test_nested_loops_whose_widening_changes_nothing(asm):
+    program = asm("""
         r0 = 6; r3 = 19; r5 = 0
         outer: r4 = 0
         inner: r0 += 10; r4 += 1; if r4 s< 5 goto inner
@@ -309,19 +287,19 @@ def test_nested_loops_whose_widening_changes_nothing(assembly):
 FAN_OUT = "".join(f"call f{depth};" * 6 + f"exit; f{depth}:" for depth in range(7)) + "r0 = 0; exit"
 
 
-def test_fan_out_stops_at_the_time_limit(assembly):
+def test_fan_out_stops_at_the_time_limit(asm):
     with pytest.raises(unibpf.Denied, match=r"within 0\.1 s; simplify .* from fewer places"):
-        unibpf.verify(assembly(FAN_OUT), time_limit=0.1)
+        unibpf.verify(asm(FAN_OUT), time_limit=0.1)
 
 
-def test_fan_out_stops_at_the_memory_limit(assembly):
+def test_fan_out_stops_at_the_memory_limit(asm):
     with pytest.raises(unibpf.Denied, match=r"in 16 MiB; simplify .* from fewer places"):
-        unibpf.verify(assembly(FAN_OUT), memory_limit=16 << 20)
+        unibpf.verify(asm(FAN_OUT), memory_limit=16 << 20)
 
 
-def test_loop_too_long_to_follow_is_denied_with_advice(assembly):
+def test_loop_too_long_to_follow_is_denied_with_advice(asm):
     """It is safe, since the offset reaches 488. Only following every round shows that."""
-    program = assembly("""
+    program = asm("""
         r0 = 0; r2 = 0
         loop: r3 = r2; r3 >>= 12; r3 += r10; *(u8 *)(r3 - 512) = r0
         r2 += 2; r0 += 1; if r0 != 1000000 goto loop

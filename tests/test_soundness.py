@@ -22,25 +22,9 @@ def local():
         yield guest
 
 
-@pytest.fixture(scope="module")
-def with_maps(tmp_path_factory):
-    def write(body, before=""):
-        path = tmp_path_factory.mktemp("c") / "program.c"
-        head = f'#include "{PROGRAMS}/maps.h"\n{before}\nSEC("xdp") int entry(struct xdp_md *ctx)'
-        path.write_text(f"{head} {{ {body} }}\n")
-        return path
-
-    return write
-
-
 @pytest.fixture
-def assembly(tmp_path):
-    def write(body):
-        path = tmp_path / "program.s"
-        path.write_text(f'.section xdp, "ax"; .globl entry; entry: {body}\n'.replace(";", "\n"))
-        return path
-
-    return write
+def assembly(asm):
+    return lambda body: asm(body, "xdp")
 
 
 def denial(path, **options):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import WORDS
+from unibpf.columns import columns
 from unibpf.guests.connection import ENGINES
 
 
@@ -28,12 +29,11 @@ def bystander(guest):
 
 
 def _table(title, rows):
-    columns = sorted({column for cells in rows.values() for column in cells})
-    lines = [[title, *(column[-1] for column in columns)]]
-    lines += [[row, *(cells.get(each, "-") for each in columns)] for row, cells in rows.items()]
-    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return ["", *("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)]
+    keys = sorted({key for cells in rows.values() for key in cells})
+    lines = [[title, *(key[-1] for key in keys)]]
+    lines += [[row, *(cells.get(key, "-") for key in keys)] for row, cells in rows.items()]
+    lines.insert(1, ["-" * max(map(len, cells)) for cells in zip(*lines, strict=True)])
+    return "\n" + columns(lines)
 
 
 def _tests(reports):
@@ -73,5 +73,5 @@ def pytest_terminal_summary(terminalreporter, config):
     reports = [each for kind in kinds for each in terminalreporter.stats.get(kind, ())]
     terminalreporter.section("security")
     for title, rows in (("Tests passed", _tests(reports)), ("Program", _programs(reports))):
-        for line in _table(title, rows) if rows else ():
-            terminalreporter.line(line)
+        if rows:
+            terminalreporter.line(_table(title, rows))

@@ -10,6 +10,10 @@ def words(*numbers):
     return b"".join((number % 2**64).to_bytes(8, "little") for number in numbers)
 
 
+def base_of(guest, extension):
+    return int(guest.command(f"ext-box {extension.id}"), 16)
+
+
 def every_helper(spec):
     """The source of tests/programs/every_helper.c, for this guest."""
     calls = " ".join(f"CALL({number})" for number in spec.helpers_for(spec.program_types["xdp"]))

@@ -1,14 +1,13 @@
+import gc
 import random
 import re
-import socket
 from pathlib import Path
 
 import pytest
-from pexpect.socket_pexpect import SocketSpawn
 
 import unibpf
 from tests.security.hostile import WILD, every_helper, words
-from tests.support import HASH, HELLO, Gullible, boot, send_bundle
+from tests.support import HASH, HELLO, Gullible, ask_monitor, boot, send_bundle
 from unibpf import Fault
 from unibpf.guests.connection import ENGINES
 
@@ -106,14 +105,9 @@ def test_no_page_of_a_vm_is_writable_and_executable(tmp_path):
     with boot(arch="x86_64", qemu_args=options) as guest:  # test_architectures.py has arm64
         for engine in ENGINES:
             guest.load(HASH, engine=engine).run()
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(str(path))
-            monitor = SocketSpawn(connection)
-            monitor.expect_exact("(qemu)")
-            monitor.sendline("info tlb")
-            monitor.expect_exact("(qemu)")
+        listing = ask_monitor(path, "info tlb")
     # In QEMU's listing, X marks a page that cannot be executed.
-    flags = re.findall(rb"[0-9a-f]{16}: [0-9a-f]{16} (\S{9})", monitor.before)
+    flags = re.findall(rb"[0-9a-f]{16}: [0-9a-f]{16} (\S{9})", listing)
     executable = [each for each in flags if b"X" not in each]
     assert executable
     assert not [each for each in executable if b"W" in each]
@@ -121,6 +115,7 @@ def test_no_page_of_a_vm_is_writable_and_executable(tmp_path):
 
 def test_the_local_guest_maps_no_page_writable_and_executable(here):
     bundle = unibpf.sign(HASH)
+    gc.collect()  # or an earlier test's guest may unmap its code between the two counts
     before = Path("/proc/self/maps").read_text()
     for engine in ENGINES:
         here.load(bundle, engine=engine).run()

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import unibpf
+from tests.security.hostile import base_of
 from tests.support import HASH, HELLO, MACHINE, OBJECT_PROGRAMS, WORDS, fetch
 from unibpf.guests.machine import Machine
 
@@ -46,10 +47,6 @@ def built_in():
     """The built-in guest, whichever image is under test."""
     with unibpf.boot(app="httpd", lab=True) as guest:
         yield capable(guest)
-
-
-def base_of(guest, extension):
-    return int(guest.command(f"ext-box {extension.id}"), 16)
 
 
 def reach(guest, program, address, **options):

@@ -10,7 +10,7 @@ import pytest
 
 import unibpf
 from tests.security.emulator import Machine
-from tests.security.hostile import words
+from tests.security.hostile import base_of, words
 from tests.security.misprediction import Mispredictor
 from tests.support import boot
 
@@ -58,10 +58,6 @@ SETTINGS = {"lab": True, "budget": 100_000}
 
 def source_of(file):
     return f"programs/security/{file}", "by_register" if file.endswith(".s") else None
-
-
-def base_of(guest, extension):
-    return int(guest.command(f"ext-box {extension.id}"), 16)
 
 
 def observe(guest, victim, file, engine, patience=30, **options):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from unibpf import files, tools
+from unibpf.columns import columns
 from unibpf.errors import Error
 
 if TYPE_CHECKING:
@@ -55,10 +56,7 @@ def table(elements: Sequence[Drawable], counters: Sequence[Counters]) -> str:
         )
         for each, c in zip(elements, counters, strict=True)
     )
-    a, b, c, d, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        f"{r[0]:{a}}  {r[1]:{b}}  {r[2]:>{c}}  {r[3]:>{d}}  {r[4]}".rstrip() for r in rows
-    )
+    return columns(rows, right=(2, 3))
 
 
 def quoted(*lines: str) -> str:
