@@ -96,7 +96,7 @@ def test_a_deleted_instruction_is_noticed(here, tmp_path):
     run = types.SimpleNamespace(folder=tmp_path)
     as_in_the_thesis = here.load(instructions._signed(run, ["r2 += 1"] * instructions.COPIES))
     control = here.load(instructions._signed(run, []))
-    with pytest.raises(unibpf.Error, match=r"native has kept only \d of 80 copies of ADD"):
+    with pytest.raises(unibpf.Error, match=r"native has kept only \d+ of 80 copies of ADD"):
         instructions.added_code("ADD", as_in_the_thesis, control)
 
 
