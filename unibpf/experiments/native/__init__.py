@@ -15,7 +15,8 @@ from unibpf.guests.settings import Settings
 def build(target: str) -> Path:
     """One of the targets that `make setup` leaves out."""
     folder = next(PROGRAMS.parent.glob("build/cp*"))
-    command = ["cmake", "--build", str(folder), "--target", target]
+    # Ninja takes no lock, so a second build would write the files that the first is reading.
+    command = ["flock", str(folder), "cmake", "--build", str(folder), "--target", target]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return next(folder.glob(f"*/*/{target}"))
 
