@@ -56,39 +56,42 @@ class Strayer(Generator):
     def access(self):
         return self.pick([super().access, self.stray, self.use_map])()
 
-    def source(self):
+    def source(self, in_bursts):
+        """Large maps give it a scout."""
+        section, large = ("bpffilter", 1 << 16) if in_bursts else ("executable", 8)
         code = as_source(assemble(self.program()))
         for number, name in enumerate(MAPS):
             load = as_source(assemble(f"lddw %r1, {MARK + number}"))
             code = code.replace(load, f"r1 = {name} ll")
         maps = "".join(
-            f"struct {{ __uint(type, BPF_MAP_TYPE_{name}); __uint(max_entries, 8);"
+            f"struct {{ __uint(type, BPF_MAP_TYPE_{name}); "
+            f"__uint(max_entries, {large if name in ('HASH', 'LPM_TRIE') else 8});"
             f'__uint(key_size, {size}); __uint(value_size, 8); }} {name} SEC(".maps");\n'
             for name, size in MAPS.items()
         )
         body = "".join(f'"{row}\\n"\n' for row in code.split(";"))
-        entry = f'SEC("executable") __attribute__((naked)) long entry(void) {{ asm({body}); }}'
+        entry = f'SEC("{section}") __attribute__((naked)) long entry(void) {{ asm({body}); }}'
         return f"#include <unibpf/bpf.h>\n{maps}{entry}\n"
 
 
-def _outcome(ext, data):
+def _outcome(ext, packets):
     try:
-        result = ext.run(data)
+        ran = ext.run_many(packets)
     except unibpf.Fault as fault:
         return re.sub(r"it tried to .*", "it strayed", str(fault))
-    return result.value, result.data, ext.maps["ARRAY"].dump_bytes()
+    return ran.values, ran.packets, ext.maps["ARRAY"].dump_bytes()
 
 
 def compare(guest, seed, path):
     """Returns how many runs ended without a fault."""
-    generator = Strayer(seed)
-    path.write_text(generator.source())
+    generator, in_bursts = Strayer(seed), seed % 2
+    path.write_text(generator.source(in_bursts))
     bundle, finished = unibpf.sign(path, verify=False), 0
     with guest.load(bundle, engine="interp") as expected, guest.load(bundle) as native:
         for _ in range(4):
-            data = generator.data() + bytes(8)
-            outcome = _outcome(expected, data)
-            assert _outcome(native, data) == outcome, f"seed {seed}: see {path}"
+            packets = [generator.data() + bytes(8) for _ in range(12 if in_bursts else 1)]
+            outcome = _outcome(expected, packets)
+            assert _outcome(native, packets) == outcome, f"seed {seed}: see {path}"
             if isinstance(outcome, str):
                 break  # what a run has stored before its fault may differ
             finished += 1
