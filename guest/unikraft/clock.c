@@ -60,12 +60,17 @@ uint64_t unibpf_port_unix_seconds(void)
     return ukarch_time_nsec_to_sec(ukplat_wall_clock());
 }
 
-uint64_t unibpf_port_random(void)
+/* Asked once, because under KVM each CPUID leaves the VM. */
+void random_start(void)
 {
     uint32_t registers[4];
     ukarch_x86_cpuid(1, 0, &registers[0], &registers[1], &registers[2], &registers[3]);
     if (!(registers[2] & HAS_RDRAND))
         UK_CRASH("panic: the CPU has no RDRAND instruction\n");
+}
+
+uint64_t unibpf_port_random(void)
+{
     uint64_t bits = 0;
     __asm__ volatile("1: rdrand %0; jnc 1b" : "=r"(bits) : : "cc");
     return bits;

@@ -58,6 +58,7 @@ static __noreturn void serve(void *unused)
 static int start(struct uk_init_ctx *context)
 {
     clock_start();
+    random_start();
     threads_start();
     image_start();
 

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 void clock_start(void);
+void random_start(void);
 void threads_start(void);
 void image_start(void);
 /* The words of the kernel command line that start with "unibpf.". NULL if they are too long. */
