@@ -236,6 +236,9 @@ class Machine:
         return [
             QEMU[self.architecture].require(),
             *(*board, "-m", f"{self.memory}M", "-accel", self.accelerator),
+            # QEMU 7.2's emulator leaves out the guest's memory barriers unless it could have a
+            # second CPU. A virtio queue can then miss a wake-up, and stop for good.
+            *("-smp", "1,maxcpus=2"),
             *("-cpu", "max", "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
             *("-serial", "stdio", "-kernel", str(self.path), "-append", checked_line(line)),
             *devices,

@@ -7,9 +7,6 @@ import re
 # Unikraft boots through Multiboot and finds its devices on PCI. A network card's boot ROM would
 # only slow the firmware down, and is not always installed.
 MACHINE: list[str] = ["-machine", "pc,hpet=off", "-global", "virtio-net-pci.romfile="]
-# QEMU 7.2's emulator leaves out the guest's memory barriers unless it could have a second CPU. A
-# virtio queue can then miss its wake-up from QEMU's own thread, and stop for good.
-MACHINE += ["-smp", "1,maxcpus=2"]
 
 # QEMU's user network: the guest's address, the gateway and the name server.
 _NETWORK = "netdev.ip=10.0.2.15/24:10.0.2.2:10.0.2.3"
