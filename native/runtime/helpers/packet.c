@@ -8,7 +8,7 @@
 __attribute__((always_inline)) static inline int resize(struct ub_run *run, bool is_xdp,
                                                         int64_t head, int64_t tail)
 {
-    ub_charge_bytes(run, ub_min((head < 0 ? -head : 0) + (tail > 0 ? tail : 0), 2 * UB_MAX_DATA));
+    ub_charge_bytes(run, ub_min((head < 0 ? -head : 0) + (tail > 0 ? tail : 0), UB_MAX_DATA));
     return ub_resize(run->box, is_xdp, head, tail);
 }
 
